@@ -1,0 +1,1 @@
+"""Cohorts, file readers, preprocessing and named data sets."""

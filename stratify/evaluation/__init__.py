@@ -1,0 +1,1 @@
+"""Scores and evidence for fitted estimators."""

@@ -1,0 +1,1 @@
+"""Lightning modules for the stages that are trained by gradient steps."""
