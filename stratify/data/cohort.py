@@ -1,0 +1,235 @@
+"""Patients with their omics and clinical table."""
+
+import copy
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stratify.data.clinical import find_column, tidy_clinical
+from stratify.data.endpoints import check_unit
+from stratify.data.ids import no_shared_patient, one_row_per_patient, patient_ids
+from stratify.data.kinds import check_kind
+from stratify.data.matrix import numeric_frame
+from stratify.data.scverse import scverse_tables
+from stratify.data.wording import count, examples
+from stratify.errors import InputError
+
+
+class Cohort:
+    """Omics (patients in rows) and an optional clinical table, matched by patient id.
+
+    `omics[name]` holds the values as given, as float32, for the patients who have that omic; `patients`
+    is their union, and indexes `clinical`. `kinds` states what an omic's values are, where they do not
+    show it. `sources` names each table's file for messages, and `notes` says what was set aside.
+    """
+
+    def __init__(
+        self,
+        omics: Mapping[str, Any],
+        clinical: pd.DataFrame | None = None,
+        *,
+        kinds: Mapping[str, str] | None = None,
+        time_unit: str | None = None,
+        sources: Mapping[str, str] | None = None,
+        notes: Iterable[str] = (),
+    ) -> None:
+        if not isinstance(omics, Mapping) or not omics:
+            raise InputError("A cohort needs at least one omic, in a dict such as {'mrna': table}.")
+        omics = {str(name): values for name, values in omics.items()}
+        self.sources = (
+            {"clinical": "The clinical table"} | {name: name for name in omics} | dict(sources or {})
+        )
+        self.notes = list(notes)
+        self.omics: dict[str, pd.DataFrame] = {}
+        frames = _with_ids(omics, clinical)
+        for name, frame in frames.items():
+            frame, set_aside = one_row_per_patient(frame, self.sources[name])
+            self.omics[name] = numeric_frame(frame, self.sources[name])
+            self.notes += set_aside
+        self.kinds = {self._omic_name(name): check_kind(kind, name) for name, kind in (kinds or {}).items()}
+        self._refuse_unrelated_omics()
+
+        first, *others = (frame.index for frame in self.omics.values())
+        patients = first.append(others).unique()
+        if all(pd.api.types.is_integer_dtype(frame.index) for frame in frames.values()):
+            patients = patients.astype(np.int64)
+            self.omics = {n: f.set_axis(f.index.astype(np.int64), copy=False) for n, f in self.omics.items()}
+        self._keep(patients.rename("patient"), None)
+        self.time_unit = check_unit(time_unit)
+        if clinical is not None:
+            self._attach(clinical)
+
+    @property
+    def presence(self) -> pd.DataFrame:
+        """Which patients (rows) have which omics (columns)."""
+        columns = {name: self.patients.isin(frame.index) for name, frame in self.omics.items()}
+        return pd.DataFrame(columns, index=self.patients)
+
+    def select(self, patients: Iterable[Any]) -> "Cohort":
+        """Keep these patients, in this order."""
+        wanted = patient_ids([patients] if isinstance(patients, str) else patients).unique()
+        rows = self.patients.astype(str).get_indexer(wanted)
+        if wanted.empty:
+            raise InputError("The selection holds no patient.")
+        if (rows < 0).any():
+            raise InputError(
+                f"The cohort has no patient {examples(wanted[rows < 0])}: its ids look like "
+                f"{examples(self.patients[:1])}."
+            )
+        subset = self._copy()
+        subset._keep(self.patients[rows], self.clinical)
+        return subset
+
+    def select_omics(self, names: Iterable[str]) -> "Cohort":
+        """Keep these omics, and the patients who have any of them."""
+        names = [self._omic_name(name) for name in ([names] if isinstance(names, str) else names)]
+        if not names:
+            raise InputError(f"Choose at least one omic of {', '.join(self.omics)}.")
+        subset = self._copy()
+        subset.omics = {name: self.omics[name] for name in names}
+        kept = subset.presence.any(axis=1).to_numpy()
+        if not kept.all():
+            subset.notes.append(f"Left out {count((~kept).sum(), 'patient')} with none of the chosen omics.")
+        subset._keep(self.patients[kept], self.clinical)
+        return subset
+
+    def where(self, conditions: Mapping[str, Any]) -> "Cohort":
+        """Keep the patients whose clinical columns all have the given value, or one of the given values."""
+        if not conditions:
+            return self
+        kept = np.ones(len(self), dtype=bool)
+        for name, wanted in conditions.items():
+            column = find_column(self.clinical, name)
+            values = list(wanted) if pd.api.types.is_list_like(wanted) else [wanted]
+            found = column.map(_comparable)
+            if unknown := [value for value in values if not found.eq(_comparable(value)).any()]:
+                raise InputError(
+                    f"No patient has {name} = {examples(unknown)}. "
+                    f"The column holds {examples(column.dropna().unique(), 10)}."
+                )
+            kept &= found.isin([_comparable(value) for value in values]).to_numpy()
+        if not kept.any():
+            raise InputError(f"No patient meets all of {dict(conditions)}. Use fewer conditions.")
+        subset = self.select(self.patients[kept])
+        subset.notes.append(f"Kept {kept.sum():,} of {len(self):,} patients by {', '.join(conditions)}.")
+        return subset
+
+    def with_clinical(self, clinical: pd.DataFrame) -> "Cohort":
+        """The same omics with another clinical table."""
+        cohort = self._copy()
+        cohort.time_unit = clinical.attrs.get("time_unit") or self.time_unit
+        cohort._attach(clinical)
+        return cohort
+
+    def __len__(self) -> int:
+        return len(self.patients)
+
+    def __repr__(self) -> str:
+        shapes = ", ".join(f"{name} {len(frame)} x {frame.shape[1]}" for name, frame in self.omics.items())
+        return f"Cohort({count(len(self), 'patient')}: {shapes})"
+
+    def _copy(self) -> "Cohort":
+        cohort = copy.copy(self)
+        cohort.notes = list(self.notes)
+        return cohort
+
+    def _omic_name(self, name: str) -> str:
+        return match_omic_name(name, self.omics)
+
+    def _keep(self, patients: pd.Index, clinical: pd.DataFrame | None) -> None:
+        omics = {}
+        for name, frame in self.omics.items():
+            rows = frame.index.get_indexer(patients)
+            found = rows >= 0
+            if found.any():
+                values = frame.to_numpy()
+                if not np.array_equal(rows[found], np.arange(len(frame))):
+                    values = values[rows[found]]
+                omics[name] = pd.DataFrame(values, index=patients[found], columns=frame.columns, copy=False)
+        self.patients, self.omics = patients, omics
+        self.clinical = None if clinical is None else clinical.loc[patients]
+
+    def _attach(self, clinical: pd.DataFrame) -> None:
+        source, ids = self.sources["clinical"], self.patients.astype(str)
+        if not isinstance(clinical, pd.DataFrame):
+            raise InputError("clinical must be a DataFrame. Read a file with stratify.read_clinical.")
+        table = tidy_clinical(_indexed_by_id(clinical, ids), source, time_unit=self.time_unit)
+        self.time_unit = table.attrs.get("time_unit")
+        self.notes += [note for note in table.attrs.get("notes", ()) if note not in self.notes]
+        table, _ = one_row_per_patient(table, source, keep_normal=True)
+        absent = ids[~ids.isin(table.index)]
+        if len(absent) == len(ids):
+            raise no_shared_patient(source, table.index, self.sources[next(iter(self.omics))], ids)
+        if len(absent):
+            self.notes.append(f"{source} has no row for {count(len(absent), 'patient')}: {examples(absent)}.")
+        self.clinical = table.reindex(ids).set_axis(self.patients)
+        self.clinical.attrs = {"time_unit": self.time_unit}
+
+    def _refuse_unrelated_omics(self) -> None:
+        for name, frame in reversed(self.omics.items()):
+            others = {other: f.index for other, f in self.omics.items() if other != name}
+            if others and not any(frame.index.isin(ids).any() for ids in others.values()):
+                other = next(iter(others))
+                raise no_shared_patient(self.sources[name], frame.index, self.sources[other], others[other])
+
+
+def as_cohort(data: Any) -> Cohort:
+    """Accept a Cohort, a dict of DataFrames or arrays, an AnnData or a MuData."""
+    if isinstance(data, Cohort):
+        return data
+    if hasattr(data, "obs_names"):
+        return Cohort(*scverse_tables(data))
+    if isinstance(data, Mapping):
+        omics = {name: values for name, values in data.items() if name != "clinical"}
+        return Cohort(omics, data.get("clinical"))
+    raise InputError(
+        f"Cannot use a {type(data).__name__} as a cohort. Give a Cohort (see stratify.read_cohort), "
+        "a dict such as {'mrna': table} with patients in rows, an AnnData or a MuData."
+    )
+
+
+def match_omic_name(name: str, known: Iterable[str]) -> str:
+    """The known name that equals this one, in any letter case."""
+    known = list(known)
+    matches = [name] if name in known else [k for k in known if k.casefold() == str(name).casefold()]
+    if not matches:
+        raise InputError(f"There is no omic named {name!r}. Choose from {', '.join(known)}.")
+    return matches[0]
+
+
+def _with_ids(omics: Mapping[str, Any], clinical: Any) -> dict[str, pd.DataFrame]:
+    """Arrays have no ids, so their rows must line up with the other tables, whose ids they take."""
+    tables = [table for table in (*omics.values(), clinical) if isinstance(table, pd.DataFrame)]
+    ids = tables[0].index if tables else None
+    frames = {}
+    for name, values in omics.items():
+        if hasattr(values, "obs_names"):
+            values = scverse_tables(values, name)[0][name]
+        if not isinstance(values, pd.DataFrame):
+            values = np.asarray(values.toarray() if hasattr(values, "toarray") else values)
+            if values.ndim != 2:
+                raise InputError(f"{name} must be a patient-by-feature table, but has shape {values.shape}.")
+            ids = pd.RangeIndex(len(values)) if ids is None else ids
+            if len(values) != len(ids):
+                raise InputError(
+                    f"{name} is an array with {len(values)} rows, but another table has {len(ids)}. "
+                    "Put patients in rows, or use DataFrames indexed by patient id."
+                )
+            values = pd.DataFrame(values, index=ids, copy=False)
+        frames[name] = values
+    return frames
+
+
+def _indexed_by_id(clinical: pd.DataFrame, ids: pd.Index) -> pd.DataFrame:
+    """A table straight from pandas.read_csv has its ids in a column."""
+    if isinstance(clinical.index, pd.RangeIndex) and not ids.isin(clinical.index.astype(str)).any():
+        for name, column in clinical.items():
+            if ids.isin(patient_ids(column)).any():
+                return clinical.set_index(name)
+    return clinical
+
+
+def _comparable(value: object) -> str:
+    return str(value).strip().casefold().removesuffix(".0")

@@ -1,0 +1,69 @@
+"""What an omic's values are, which decides how they are prepared."""
+
+import re
+
+import numpy as np
+
+from stratify.errors import InputError
+
+KINDS = ("counts", "linear", "log", "binary", "continuous")
+ALIASES = {"count": "counts", "logged": "log", "mutation": "binary"}
+ALIASES |= dict.fromkeys(("tpm", "fpkm"), "linear")
+ALIASES |= dict.fromkeys(("beta", "methylation", "zscore", "copy_number"), "continuous")
+UNLOGGED = ("counts", "linear")
+EXPRESSION = (*UNLOGGED, "log")
+
+LINEAR_MAXIMUM = 100.0
+# Standard deviation of log2 depth. Normalised TCGA tables stay under 0.6; see docs/your-data.md.
+UNEVEN_DEPTH = 0.75
+GENOMIC_NAME = re.compile(
+    r"mutation|(\b|_)(mut|snv|s?cn[av]?)(\b|_)|copy.?number|gistic", flags=re.IGNORECASE
+)
+
+
+def check_kind(kind: str, omic: str) -> str:
+    name = ALIASES.get(str(kind).lower(), str(kind).lower())
+    if name not in KINDS:
+        raise InputError(f"The kind {kind!r} of {omic} is not known. Choose from {', '.join(KINDS)}.")
+    return name
+
+
+def detect_kind(sample: np.ndarray, low: np.ndarray, high: np.ndarray, omic: str, source: str) -> str:
+    """Decide from a sample of patients (rows) and from every feature's range over all patients."""
+    minimum, maximum = low.min(), high.max()
+    whole = _whole(high) and _whole(low) and _whole(sample)
+    genomic = bool(GENOMIC_NAME.search(omic))
+    if whole and minimum >= 0 and (maximum <= 1 or (maximum <= 3 and np.mean(sample > 1) < 0.01)):
+        return "binary"
+    if genomic or (whole and maximum <= LINEAR_MAXIMUM):
+        return "continuous"
+    if maximum <= LINEAR_MAXIMUM:
+        # log(x + 0.001) has a negative floor, which many features reach.
+        floored = minimum >= 0 or np.mean(low == minimum) > 0.05
+        return "log" if floored and maximum > 1 else "continuous"
+    if whole and minimum >= 0:
+        return "counts"
+
+    gaps = np.isnan(sample)
+    values = sample[~gaps] if gaps.any() else sample
+    negative = np.count_nonzero(values < 0) / values.size if minimum < 0 else 0.0
+    if negative <= 0.1 and np.count_nonzero(values < values.mean()) > 0.56 * values.size:
+        return "counts" if _uneven_depth(sample) else "linear"
+    if negative > 0.1 and np.mean(np.abs(values) > 20) < 0.01:
+        return "continuous"  # z-scores with a few extreme values
+    raise InputError(
+        f"{source}: it is unclear whether these values need a logarithm. They run from {minimum:.4g} to "
+        f"{maximum:.4g}, but are {'often negative' if negative > 0.1 else 'not skewed like expression'}. "
+        f"State the kind, as in kinds={{'{omic}': 'continuous'}} (data.kinds.{omic}=continuous on the command "
+        f"line); the kinds are {', '.join(KINDS)}."
+    )
+
+
+def _whole(values: np.ndarray) -> bool:
+    return not (np.abs(values - np.rint(values)) > 0).any()
+
+
+def _uneven_depth(sample: np.ndarray) -> bool:
+    """Whether patients differ in depth as raw counts do: estimated or rescaled counts are not whole."""
+    totals = np.nansum(sample, axis=1)
+    return bool(np.log2(np.maximum(totals, 1)).std() > UNEVEN_DEPTH)

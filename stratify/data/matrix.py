@@ -1,0 +1,53 @@
+"""The one form that an omic takes in memory: a row-major float32 DataFrame of finite values and gaps."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from stratify.data.limits import check_size
+from stratify.data.wording import examples
+from stratify.errors import InputError
+
+BLOCK_VALUES = 1 << 17  # stays in the processor's cache
+
+
+def row_blocks(values: np.ndarray) -> Iterator[slice]:
+    step = max(16, BLOCK_VALUES // max(1, values.shape[1]))
+    return (slice(start, start + step) for start in range(0, len(values), step))
+
+
+def numeric_frame(frame: pd.DataFrame, source: str) -> pd.DataFrame:
+    """Check and convert a table, with no copy if it already has the right form."""
+    if frame.empty:
+        raise InputError(
+            f"{source} has no values: it has {len(frame)} patients and {frame.shape[1]} features."
+        )
+    check_size(source, frame.size, bytes_per_value=4)
+    try:
+        with np.errstate(over="ignore"):
+            plain = all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in set(frame.dtypes))
+            values = frame.to_numpy() if plain else frame.to_numpy(object, na_value=np.nan)
+            values = np.require(values, np.float32, ["C", "W"])
+    except (TypeError, ValueError):
+        raise _text_error(frame, source) from None
+    for rows in row_blocks(values):
+        if np.isinf(values[rows]).any():
+            row, column = np.argwhere(np.isinf(values[rows]))[0]
+            raise InputError(
+                f"{source} has an infinite value at {str(frame.index[rows][row])!r}, "
+                f"{str(frame.columns[column])!r}. Leave such cells empty or, if they come from log(0), "
+                "give the values before the logarithm."
+            )
+    return pd.DataFrame(values, index=frame.index, columns=frame.columns.astype(str), copy=False)
+
+
+def _text_error(frame: pd.DataFrame, source: str) -> InputError:
+    for name, column in frame.items():
+        text = column[column.notna() & pd.to_numeric(column, errors="coerce").isna()]
+        if len(text):
+            return InputError(
+                f"{source} has text in a numeric table: {examples(text[:1])} in row {str(text.index[0])!r}, "
+                f"column {str(name)!r}. Put the ids in the index, and leave missing values empty."
+            )
+    return InputError(f"{source} holds values that are not numbers. Give a numeric table.")
