@@ -1,0 +1,39 @@
+"""Factor analysis of the correlations between patients."""
+
+from torch import Tensor, nn
+
+from stratify.functional.correlation import unit_rows
+from stratify.functional.minres import inverse_gram, minres, orient
+from stratify.functional.varimax import varimax
+from stratify.storable import storable
+
+
+@storable
+class FactorAnalysis(nn.Module):
+    """MINRES loadings of patients, rotated by varimax. Differentiable with respect to the input."""
+
+    def __init__(self, *, tol: float = 1e-4, max_iter: int = 200) -> None:
+        super().__init__()
+        self.tol = tol
+        self.max_iter = max_iter
+
+    def forward(self, profiles: Tensor, n_factors: int | Tensor) -> Tensor:
+        """Map (..., n, p) profiles to (..., n, k) loadings; `n_factors` broadcasts as in `minres`."""
+        unit = unit_rows(profiles)
+        return self.factor(unit @ unit.mT, n_factors)
+
+    def factor(
+        self, matrix: Tensor, n_factors: int | Tensor, *, is_root: bool = False, start: Tensor | None = None
+    ) -> Tensor:
+        """Loadings from (..., n, n) correlations, or from an (..., n, m) root of them."""
+        axes = minres(matrix, n_factors, is_root=is_root, start=start, tol=self.tol, max_iter=self.max_iter)
+        return orient(varimax(axes, tol=self.tol / 10))
+
+    def projection(self, profiles: Tensor, loadings: Tensor) -> Tensor:
+        """(..., p, k) weights that give a new patient the least-squares fit to its correlations with these."""
+        precise = loadings.double()
+        return unit_rows(profiles).mT @ (precise @ inverse_gram(precise.mT @ precise)).to(loadings.dtype)
+
+    def project(self, new_profiles: Tensor, projection: Tensor) -> Tensor:
+        """Map (..., m, p) profiles of new patients to (..., m, k) loadings."""
+        return unit_rows(new_profiles) @ projection
