@@ -1,0 +1,109 @@
+"""Leading eigenvectors of symmetric matrices."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+_DIRECT_SIZE = 128  # up to here, a full decomposition is the faster way
+_SPARE_VECTORS = 7  # they widen the gap that sets the speed of convergence
+_FILTER_DEGREE = 7
+_MAX_ROUNDS = 40
+
+
+def top_eigenvectors(
+    matrix: Tensor, k: int, *, start: Tensor | None = None, tolerance: float | None = None
+) -> tuple[Tensor, Tensor]:
+    """The k largest eigenvalues (..., k) of symmetric (..., n, n), largest first, and vectors (..., n, k).
+
+    The gradient stays finite at repeated eigenvalues. See `leading_subspace` for the other arguments.
+    """
+    values, basis = leading_subspace(matrix, k, start=start, tolerance=tolerance)
+    return differentiable_eigenpairs(matrix, values[..., :k], basis[..., :k])
+
+
+@torch.no_grad()
+def leading_subspace(
+    matrix: Tensor, k: int, *, start: Tensor | None = None, tolerance: float | None = None
+) -> tuple[Tensor, Tensor]:
+    """Values (..., b) and vectors (..., n, b), of which the first k are eigenpairs and the rest are spare.
+
+    Large matrices use subspace iteration with a Chebyshev filter, until the residuals are under `tolerance`
+    times the matrix's norm; 0 asks for a full decomposition. The vectors that a call returned are a good
+    `start` for a similar matrix.
+    """
+    n = matrix.shape[-1]
+    width = min(k + _SPARE_VECTORS + k // 4, n)
+    with torch.autocast(matrix.device.type, enabled=False):
+        matrix = matrix.to(torch.promote_types(matrix.dtype, torch.float32))
+        if tolerance is None:
+            tolerance = torch.finfo(matrix.dtype).eps ** 0.75
+        if tolerance > 0 and n > max(_DIRECT_SIZE, 4 * width):
+            found = _iterate(matrix, k, _starting_rows(matrix, width, start), tolerance)
+            if found is not None:
+                return found
+        values, vectors = torch.linalg.eigh(matrix)
+        return values[..., -width:].flip(-1), vectors[..., -width:].flip(-1)
+
+
+def _starting_rows(matrix: Tensor, width: int, start: Tensor | None) -> Tensor:
+    n = matrix.shape[-1]
+    known = 0 if start is None else min(start.shape[-1], width)
+    # Any start leads to the same eigenvectors, so a fixed one serves.
+    noise = torch.randn(width - known, n, generator=torch.Generator().manual_seed(0), device="cpu")
+    rows = noise.to(matrix).expand(*matrix.shape[:-2], -1, n)
+    if start is not None:
+        rows = torch.cat([start[..., :known].mT.expand(*matrix.shape[:-2], known, n), rows], -2)
+    return rows
+
+
+def _iterate(matrix: Tensor, k: int, rows: Tensor, tolerance: float) -> tuple[Tensor, Tensor] | None:
+    """Vectors are kept as rows, the layout in which thin products are fastest."""
+    norm = torch.linalg.matrix_norm(matrix, torch.inf, keepdim=True).clamp_min(1e-30)
+    for _ in range(_MAX_ROUNDS):
+        rows = torch.linalg.qr(rows.mT).Q.mT
+        images = rows @ matrix
+        values, rotation = torch.linalg.eigh(images @ rows.mT)
+        values, rotation = values.flip(-1).unsqueeze(-1), rotation.flip(-1).mT
+        rows, images = rotation @ rows, rotation @ images
+        residuals = torch.linalg.vector_norm((images - values * rows)[..., :k, :], dim=-1, keepdim=True)
+        if (residuals <= tolerance * norm).all():
+            return values.squeeze(-1), rows.mT
+
+        # Damp the spectrum from its lower bound up to the last value found, and amplify what lies above.
+        radius = ((values[..., -1:, :] + norm) / 2).clamp_min(0.25 * norm)
+        middle = radius - norm
+        previous, rows = rows, (images - middle * rows) / radius
+        for _ in range(_FILTER_DEGREE - 1):
+            shifted = torch.addcmul(rows @ matrix, middle, rows, value=-1)
+            previous, rows = rows, torch.addcdiv(-previous, shifted, radius, value=2)
+    return None
+
+
+def differentiable_eigenpairs(matrix: Tensor, values: Tensor, vectors: Tensor) -> tuple[Tensor, Tensor]:
+    """Tie the leading eigenpairs of `matrix`, however they were found, to it for the backward pass."""
+    return _Eigenpairs.apply(matrix, values, vectors)
+
+
+class _Eigenpairs(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, matrix: Tensor, values: Tensor, vectors: Tensor) -> tuple[Tensor, Tensor]:
+        ctx.save_for_backward(matrix, values, vectors)
+        # Signs are arbitrary; this choice is continuous and does not depend on the order of the rows.
+        ctx.signs = torch.where(vectors.pow(3).sum(-2, keepdim=True) < 0, -1, 1)
+        return values.clone(), vectors * ctx.signs
+
+    @staticmethod
+    def backward(ctx: Any, values_grad: Tensor, vectors_grad: Tensor) -> tuple[Tensor, None, None]:
+        matrix, values, vectors = ctx.saved_tensors
+        k = values.shape[-1]
+        with torch.autocast(matrix.device.type, enabled=False):
+            all_values, all_vectors = torch.linalg.eigh(matrix.to(vectors.dtype))
+            basis = torch.cat([vectors, all_vectors[..., :-k]], -1)
+            gaps = values.unsqueeze(-2) - torch.cat([values, all_values[..., :-k]], -1).unsqueeze(-1)
+            # 1 / gap, but falling to 0 where the gap is lost in rounding: only the subspace is defined there.
+            scale = all_values.abs().amax(-1)[..., None, None].clamp_min(1e-10)
+            blur = torch.finfo(vectors.dtype).eps ** 0.5 * scale
+            weights = (basis.mT @ (vectors_grad * ctx.signs)) * gaps / (gaps.square() + blur.square())
+            grad = (basis @ weights + vectors * values_grad.unsqueeze(-2)) @ vectors.mT
+        return ((grad + grad.mT) / 2).to(matrix.dtype), None, None

@@ -1,0 +1,137 @@
+"""Neighbour graphs of patients, held as dense (..., n, n) matrices."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import embedding_bag
+
+from stratify.functional.distances import safe_sqrt
+
+TINY = 1e-30
+
+
+def neighbour_count(n_patients: int) -> int:
+    """A sixth of the patients, within 5..20."""
+    return max(1, min(max(round(n_patients / 6), 5), 20, n_patients - 1))
+
+
+def comparable_pairs(present: Tensor, dtype: torch.dtype) -> Tensor:
+    """(..., n, n) matrix that is 1 for two different patients who are both (..., n) present, else 0."""
+    there = present.to(dtype)
+    pairs = there.unsqueeze(-1) * there.unsqueeze(-2)
+    pairs.diagonal(dim1=-2, dim2=-1).zero_()
+    return pairs
+
+
+def local_scales(squared_distances: Tensor, n_neighbours: int, allowed: Tensor) -> Tensor:
+    """Mean distance (..., n) from each row of (..., n, m) to its nearest `allowed` (0/1) columns.
+
+    For a patient with many twins it is the smallest positive distance in its row, so that it is never 0.
+    """
+    far = 1e30
+    masked = torch.add(squared_distances, 1 - allowed, alpha=far)
+    nearest = masked.topk(min(n_neighbours, masked.shape[-1]), largest=False, sorted=False).values
+    found = nearest < far
+    means = (safe_sqrt(nearest) * found).sum(-1) / found.sum(-1).clamp_min(1)
+    smallest = torch.add(masked, 1 - masked.detach().sign(), alpha=far).amin(-1)
+    return torch.maximum(means, torch.where(smallest < far, smallest, 1).sqrt())
+
+
+def keep_largest(affinities: Tensor, count: int) -> Tensor:
+    """Zero all but the `count` largest entries of each row. Entries tied for the last place share it."""
+    count = min(count, affinities.shape[-1])
+    values = affinities.detach()
+    last = values.topk(count, sorted=False).values.amin(-1, keepdim=True)
+    margin = last * torch.finfo(values.dtype).eps ** 0.6  # rounding hides exact ties
+    above = values.clone().gt_(last + margin)
+    tied = values.clone().ge_(last - margin).sub_(above)
+    share = (count - above.sum(-1, keepdim=True)) / tied.sum(-1, keepdim=True)
+    return affinities * above.addcmul_(tied, share)
+
+
+def reciprocal(sums: Tensor) -> Tensor:
+    """1 / sums, and 0 for a sum of 0: a patient who lacks an omic has an empty row in it."""
+    return (sums > TINY) / torch.where(sums > TINY, sums, 1)
+
+
+def sum_to_one(matrix: Tensor, dim: int = -1) -> Tensor:
+    return matrix * reciprocal(matrix.sum(dim, keepdim=True))
+
+
+def scale_both_sides(matrix: Tensor, factors: Tensor) -> Tensor:
+    """diag(f) M diag(f) for (..., n) factors."""
+    scaled = matrix * factors.unsqueeze(-1)
+    return scaled * factors.unsqueeze(-2) if scaled.requires_grad else scaled.mul_(factors.unsqueeze(-2))
+
+
+def balance(matrix: Tensor, steps: int = 5) -> Tensor:
+    """Bring a symmetric matrix close to doubly stochastic by symmetric Sinkhorn steps."""
+    factors = safe_sqrt(reciprocal(matrix.sum(-1)))
+    for _ in range(steps - 1):
+        sums = factors * (factors.unsqueeze(-2) @ matrix).squeeze(-2)
+        factors = factors * safe_sqrt(reciprocal(sums))
+    return scale_both_sides(matrix, factors)
+
+
+def min_max(matrix: Tensor) -> Tensor:
+    """Scale each (..., n, m) matrix to 0..1."""
+    shifted = matrix - matrix.amin((-1, -2), keepdim=True)
+    return shifted * reciprocal(shifted.amax((-1, -2), keepdim=True))
+
+
+def mix_omics(graphs: Tensor, mixing: Tensor, present: Tensor | None = None) -> Tensor:
+    """Weighted means (..., U, n, n) of (..., V, n, n) graphs, by the rows of the (U, V) `mixing`.
+
+    With (V, n) `present`, each pair is averaged over the omics that both patients have.
+    """
+    mixed = (sum_to_one(mixing) @ graphs.flatten(-2)).unflatten(-1, graphs.shape[-2:])
+    if present is None:
+        return mixed
+    there = present.to(graphs.dtype)
+    return mixed * reciprocal((sum_to_one(mixing).unsqueeze(-1) * there).mT @ there)
+
+
+def other_omics(weights: Tensor) -> Tensor:
+    """The (V, V) mixing that gives each omic the rest. A lone omic gets itself."""
+    if len(weights) == 1:
+        return weights.unsqueeze(0)
+    return weights * (1 - torch.eye(len(weights), dtype=weights.dtype, device=weights.device))
+
+
+class Edges(NamedTuple):
+    """Where a stack of sparse (..., n, n) matrices is not zero, with the stack's rows numbered in a run."""
+
+    positions: Tensor  # in the flattened stack
+    sources: Tensor  # each entry's column, as a row of the stack
+    offsets: Tensor  # where each row's entries begin
+
+    @classmethod
+    def of(cls, matrices: Tensor) -> "Edges":
+        n = matrices.shape[-1]
+        positions = matrices.flatten().nonzero().squeeze(1)
+        row_starts = torch.arange(0, matrices.numel(), n, device=matrices.device)
+        return cls(
+            positions, positions // (n * n) * n + positions % n, torch.searchsorted(positions, row_starts)
+        )
+
+    def repeat(self, copies: int, n: int) -> "Edges":
+        """The edges of this many copies of the stack."""
+        rows = len(self.offsets)
+        copy = torch.arange(copies, device=self.positions.device).unsqueeze(1)
+        steps = (rows * n, rows, len(self.positions))
+        return Edges(*((part + copy * step).flatten() for part, step in zip(self, steps, strict=True)))
+
+
+def propagate(transitions: Tensor, messages: Tensor, edges: Edges | None = None) -> Tensor:
+    """T M T^T for symmetric (..., n, n) messages. Knowing T's `edges` saves the work on its zeros."""
+    if edges is None:
+        return transitions @ messages @ transitions.mT
+    weights = transitions.flatten().index_select(0, edges.positions).to(messages.dtype)
+
+    def multiply(matrices: Tensor) -> Tensor:
+        rows = matrices.reshape(-1, matrices.shape[-1])
+        sums = embedding_bag(edges.sources, rows, edges.offsets, mode="sum", per_sample_weights=weights)
+        return sums.view(messages.shape)
+
+    return multiply(multiply(messages).mT.contiguous())

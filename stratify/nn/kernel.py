@@ -1,0 +1,26 @@
+"""Kernels that turn distances into similarities."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from stratify.storable import storable
+
+
+def log_parameter(value: float, learnable: bool) -> nn.Parameter:
+    """A positive number held as its logarithm. It is a float64 scalar, so inputs keep their own dtype."""
+    return nn.Parameter(torch.tensor(math.log(value), dtype=torch.float64), requires_grad=learnable)
+
+
+@storable
+class GaussianKernel(nn.Module):
+    """Patient similarity exp(-alpha * d^2), equation 1 of the iCluF paper."""
+
+    def __init__(self, alpha: float = 1.5, *, learnable: bool = False) -> None:
+        super().__init__()
+        self.log_alpha = log_parameter(alpha, learnable)
+
+    def forward(self, squared_distances: Tensor) -> Tensor:
+        """Map (..., n, m) squared distances to (..., n, m) similarities."""
+        return torch.exp(-self.log_alpha.exp() * squared_distances)

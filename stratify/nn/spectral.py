@@ -1,0 +1,53 @@
+"""Patients as points, from the leading eigenvectors of their similarity."""
+
+from typing import NamedTuple
+
+from torch import Tensor, nn
+
+from stratify.functional.distances import safe_sqrt, unit_rows
+from stratify.functional.eigen import differentiable_eigenpairs, leading_subspace
+from stratify.functional.graphs import reciprocal, scale_both_sides
+from stratify.functional.kmeans import active_clusters
+from stratify.storable import storable
+
+
+class Spectrum(NamedTuple):
+    vectors: Tensor  # (..., n, K)
+    values: Tensor  # (..., K), largest first
+    basis: Tensor  # a start for the next, similar matrix
+
+    def points(self, n_components: int | Tensor) -> Tensor:
+        """Unit rows of the first eigenvectors. A tensor of counts gives a batch, padded with zeros."""
+        active = active_clusters(n_components, self.vectors.device)
+        return unit_rows(self.vectors[..., : active.shape[-1]] * active.unsqueeze(-2))
+
+
+@storable
+class SpectralEmbedding(nn.Module):
+    """Unit rows of the leading eigenvectors of deg^-1/2 A deg^-1/2.
+
+    `multiply_by_degree` takes deg A deg, as the iCluF authors' program does. `tolerance` bounds the
+    eigenvectors' residual; by default it is near the precision of the input.
+    """
+
+    def __init__(self, *, multiply_by_degree: bool = False, tolerance: float | None = None) -> None:
+        super().__init__()
+        self.multiply_by_degree = multiply_by_degree
+        # The eigenvalues of deg A deg span too many magnitudes for an iterative solver.
+        self.tolerance = 0 if multiply_by_degree else tolerance
+
+    def forward(self, affinities: Tensor, n_components: int | Tensor) -> Tensor:
+        """Map symmetric (..., n, n) affinities to (..., n, K) points."""
+        return self.spectrum(affinities, n_components).points(n_components)
+
+    def spectrum(
+        self, affinities: Tensor, n_components: int | Tensor, start: Tensor | None = None
+    ) -> Spectrum:
+        k = n_components if isinstance(n_components, int) else int(n_components.max())
+        degrees = affinities.sum(-1)
+        matrix = scale_both_sides(
+            affinities, degrees if self.multiply_by_degree else safe_sqrt(reciprocal(degrees))
+        )
+        values, basis = leading_subspace(matrix, k, start=start, tolerance=self.tolerance)
+        values, vectors = differentiable_eigenpairs(matrix, values[..., :k], basis[..., :k])
+        return Spectrum(vectors * (degrees > 0).unsqueeze(-1), values, basis)
