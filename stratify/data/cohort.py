@@ -41,6 +41,7 @@ class Cohort:
         self.sources = (
             {"clinical": "The clinical table"} | {name: name for name in omics} | dict(sources or {})
         )
+        self.formats = {name: getattr(table, "attrs", {}).get("format") for name, table in omics.items()}
         self.notes = list(notes)
         self.omics: dict[str, pd.DataFrame] = {}
         frames = _with_ids(omics, clinical)

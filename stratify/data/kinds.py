@@ -65,5 +65,9 @@ def _whole(values: np.ndarray) -> bool:
 
 def _uneven_depth(sample: np.ndarray) -> bool:
     """Whether patients differ in depth as raw counts do: estimated or rescaled counts are not whole."""
-    totals = np.nansum(sample, axis=1)
-    return bool(np.log2(np.maximum(totals, 1)).std() > UNEVEN_DEPTH)
+    logs = np.log2(np.maximum(sample, 0) + 1)
+    if (gaps := np.isnan(logs)).any():
+        np.copyto(logs, np.nansum(logs, axis=0) / np.maximum((~gaps).sum(axis=0), 1), where=gaps)
+    level = logs.mean(axis=0)
+    abundant = level >= level.mean()
+    return bool(np.std(logs @ abundant.astype(logs.dtype)) / abundant.sum() > UNEVEN_DEPTH)

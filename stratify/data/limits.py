@@ -6,7 +6,8 @@ from stratify.errors import InputError
 
 MAX_VALUES = 2_000_000_000  # in one omic: 8 GB as float32
 MAX_COLUMNS = 1_000_000  # in one text table
-MAX_CLINICAL_BYTES = 500_000_000
+MAX_LINE = 32 * MAX_COLUMNS
+MAX_TEXT_TABLE = 200_000_000  # characters in a clinical table
 
 
 def check_size(source: str, n_values: int, *, bytes_per_value: int = 8) -> None:

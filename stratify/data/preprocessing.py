@@ -68,8 +68,7 @@ class Preprocessor:
         for name, recipe in self.recipes_.items():
             values, positions = np.zeros((0, len(recipe.features)), np.float32), np.zeros(0, np.intp)
             if (given := given_as.get(name)) is not None:
-                frame, source, kind = cohort.omics[given], cohort.sources[given], cohort.kinds.get(given)
-                values, kept = recipe.apply(frame, source, pairs, notes, standardize=standardize, kind=kind)
+                values, kept = recipe.apply(cohort, given, pairs, notes, standardize=standardize)
                 positions = _positions(cohort, given, kept, notes)
             if design is not None and name in self.effects_ and len(positions):
                 centre, effects = self.effects_[name]

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from stratify.data.cohort import Cohort
 from stratify.data.features import COUNTING_SUMMARIES, match_features, merge_columns
 from stratify.data.kinds import EXPRESSION, UNLOGGED, detect_kind
 from stratify.data.matrix import row_blocks
@@ -92,17 +93,14 @@ class OmicRecipe:
         return values, rows
 
     def apply(
-        self,
-        frame: pd.DataFrame,
-        source: str,
-        pairs: list[tuple[str, str]],
-        notes: list[str],
-        *,
-        standardize: bool,
-        kind: str | None,
+        self, cohort: Cohort, name: str, pairs: list[tuple[str, str]], notes: list[str], *, standardize: bool
     ) -> tuple[np.ndarray, np.ndarray]:
+        frame, source, kind = cohort.omics[name], cohort.sources[name], cohort.kinds.get(name)
         columns, targets = match_features(frame.columns, self.features, pairs, self.dropped_features)
         matched = np.bincount(targets, minlength=len(self.features)) > 0
+        values = merge_columns(frame.to_numpy(), columns, targets, len(matched), self.kind)
+        if cohort.formats[name] == "MAF" and matched.any():  # which lists only the genes that are mutated
+            values[:, ~matched], matched[:] = 0, True
         if matched.mean() < MIN_OVERLAP:
             raise InputError(
                 f"{source} has {matched.sum():,} of the model's {len(matched):,} {self.name} features, and an "
@@ -114,7 +112,6 @@ class OmicRecipe:
             notes.append(
                 f"{source} lacks {count((~matched).sum(), 'feature')}: the training medians are used."
             )
-        values = merge_columns(frame.to_numpy(), columns, targets, len(matched), self.kind)
         rows = gap_counts(values) - (~matched).sum() <= MAX_PATIENT_GAPS * matched.sum()
         values = values if rows.all() else values[rows]
         if len(values) and standardize and self.kind != "binary":

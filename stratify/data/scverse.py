@@ -36,7 +36,7 @@ def scverse_tables(data: Any, name: str = "omic") -> Tables:
     return omics, clinical if clinical.shape[1] else None
 
 
-def read_scverse(path: Path) -> Tables:
+def read_scverse(path: Path, name: str = "omic") -> Tables:
     package = "mudata" if path.suffix.lower() == ".h5mu" else "anndata"
     try:
         module = import_module(package)
@@ -48,4 +48,4 @@ def read_scverse(path: Path) -> Tables:
             data = module.read_h5mu(path) if package == "mudata" else module.read_h5ad(path)
     except (OSError, KeyError, TypeError, ValueError) as error:
         raise InputError(f"{path.name} cannot be read by {package} ({error}). Save it again.") from None
-    return scverse_tables(data, path.stem)
+    return scverse_tables(data, name)

@@ -1,0 +1,63 @@
+"""Numbers as people write them: decimal commas, thousands separators and words for a gap."""
+
+import re
+from collections.abc import Iterable
+
+from stratify.errors import InputError
+
+GAP_WORDS = ("", "NA", "N/A", "NaN", "NULL", "None", "#N/A", "<NA>", ".", "-", "--", "\u2013", "\u2014", "?")
+GAP_WORDS_ANY_CASE = {word.casefold() for word in GAP_WORDS} | {"[not available]", "missing", "n.a."}
+
+SIGN, EXPONENT = r"[-+\u2212]?", r"(?:[eE][-+]?\d+)?"
+WRITTEN = {
+    mark: re.compile(
+        rf"{SIGN}(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} '\u2019\u00a0\u202f]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)"
+        + EXPONENT
+    )
+    for mark, group in (".,", ",.")
+}
+TO_PLAIN = {
+    mark: str.maketrans({mark: ".", "\u2212": "-"} | dict.fromkeys(f"{group} '\u2019\u00a0\u202f"))
+    for mark, group in (".,", ",.")
+}
+
+
+def is_gap(cell: str) -> bool:
+    return cell.casefold() in GAP_WORDS_ANY_CASE
+
+
+def is_number(cell: str) -> bool:
+    return any(form.fullmatch(cell) for form in WRITTEN.values()) or cell.lstrip("+-").lower() == "inf"
+
+
+def plain_number(cell: str, mark: str) -> str:
+    """Respell a number for `float`. Other text stays as it is."""
+    return cell.translate(TO_PLAIN[mark]) if WRITTEN[mark].fullmatch(cell) else cell
+
+
+def decimal_mark(cells: Iterable[str], separator: str, source: str) -> str | None:
+    """The decimal mark that these cells show, or None if they are all whole numbers."""
+    votes, either, whole = {".": 0, ",": 0}, {}, False
+    for cell in cells:
+        if "," in cell or "." in cell:
+            marks = [mark for mark, form in WRITTEN.items() if form.fullmatch(cell)]
+            if len(marks) == 1:
+                votes[marks[0]] += 1
+            elif marks:
+                either["," if "," in cell else "."] = cell
+        else:
+            whole = whole or (cell.isdigit() and int(cell) > 1)
+    if any(votes.values()):
+        return max(votes, key=votes.__getitem__)
+    if not either:
+        return None
+    # All that is left looks like 1,234 or 1.234. Beside whole numbers, that may be a thousand.
+    mark, cell = min(either.items())
+    if separator == ",":
+        return "."
+    if len(either) == 1 and (not whole or mark == ("," if separator == ";" else ".")):
+        return mark
+    raise InputError(
+        f"{source}: {cell!r} is ambiguous, as {mark!r} may be a decimal mark or a thousands separator. "
+        "Save the numbers without thousands separators, comma-separated with decimal points."
+    )
