@@ -1,0 +1,58 @@
+"""What the evidence for subtypes covers, and how much work goes into it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Integral
+
+import torch
+
+from stratify.errors import InputError
+
+_LEAST = {"seed": 0, "permutations": 99, "resamples": 0, "null_draws": 0, "trees": 0, "markers": 0}
+_COLUMN_LISTS = ("covariates", "crosstabs", "kaplan_meier", "batch")
+
+
+@dataclass(frozen=True)
+class EvidenceOptions:
+    """Options of `evaluate_subtypes`. A count of 0 leaves that analysis out."""
+
+    seed: int = 0
+    permutations: int = 10_000
+    """The most permutations that one log-rank test may use."""
+    covariates: Sequence[str] | None = None
+    """Clinical columns that hazard ratios are adjusted for. None: whichever of age, sex and stage exist."""
+    crosstabs: Sequence[str] = ()
+    """Clinical columns to cross-tabulate with the subtypes, besides `label`."""
+    kaplan_meier: Sequence[str] = ()
+    """Clinical columns that get their own survival curves."""
+    batch: Sequence[str] = ()
+    """Clinical columns to test as confounders, besides those recognised by name."""
+    resamples: int | None = None
+    """Refits for stability. None: 10 for up to 300 patients, 5 above."""
+    null_draws: int = 99
+    """Simulated cohorts in the test against a single cluster."""
+    trees: int = 100
+    """Trees in the random forest. Above the default, every tree sees a full bootstrap sample."""
+    markers: int = 20
+    """Marker features listed per subtype and omic."""
+    omic_subsets: bool = False
+    """Refit on subsets of the omics."""
+
+    def __post_init__(self) -> None:
+        for name, least in _LEAST.items():
+            value = getattr(self, name)
+            if (name, value) != ("resamples", None) and not (isinstance(value, Integral) and value >= least):
+                raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+        if 0 < self.null_draws < 19:
+            raise InputError("null_draws below 19 can never reach p = 0.05. Use more, or 0 for no test.")
+        if self.omic_subsets not in (True, False):
+            raise InputError(f"omic_subsets must be true or false, not {self.omic_subsets!r}.")
+        for name in _COLUMN_LISTS:
+            value = getattr(self, name)
+            if value is not None or name != "covariates":
+                names = [value] if isinstance(value, str | Integral) else value or ()
+                object.__setattr__(self, name, tuple(dict.fromkeys(map(str, names))))
+
+    def generator(self) -> torch.Generator:
+        """A fresh generator for each analysis, so that leaving one out does not change another."""
+        return torch.Generator().manual_seed(self.seed)

@@ -1,0 +1,134 @@
+"""The headline scores of a labelling."""
+
+from typing import Any
+
+import pandas as pd
+import torch
+
+from stratify.data.cohort import Cohort
+from stratify.data.prepared import Prepared
+from stratify.data.preprocessing import Preprocessor
+from stratify.errors import InputError
+from stratify.evaluation.groups import as_groups, as_levels
+from stratify.evaluation.options import EvidenceOptions
+from stratify.evaluation.space import Space
+from stratify.evaluation.statistics import agreement
+from stratify.evaluation.survival import logrank, outcome_of, with_groups
+from stratify.functional.concordance import concordant_pairs
+from stratify.functional.logrank import LogRank
+
+LABEL = "label"
+
+
+def align_labels(cohort: Cohort, labels: Any) -> pd.Series:
+    """Categorical labels of the cohort's patients who have one, in the cohort's order.
+
+    A Series or dict is matched by patient id. A list or array must follow `cohort.patients`.
+    """
+    if not isinstance(labels, pd.Series | dict):
+        if len(labels) != len(cohort.patients):
+            raise InputError(
+                f"There are {len(labels)} labels for {len(cohort.patients)} patients. "
+                "Give one label per patient, or a Series indexed by patient id."
+            )
+        labels = pd.Series(list(labels), index=cohort.patients)
+    labels = pd.Series(labels).dropna().rename(index=str)
+    if labels.index.has_duplicates:
+        repeated = labels.index[labels.index.duplicated()][0]
+        raise InputError(f"Patient {repeated!r} has more than one label. Keep one row per patient.")
+    rows = labels.index.get_indexer(cohort.patients.astype(str))
+    if (rows < 0).all():
+        raise InputError(
+            f"No patient of the cohort has a label: its ids look like {cohort.patients[0]!r}, "
+            f"the labels' like {next(iter(labels.index), None)!r}. Use the same ids in both."
+        )
+    return as_groups(labels.iloc[rows[rows >= 0]]).set_axis(cohort.patients[rows >= 0]).rename("subtype")
+
+
+def known_labels(cohort: Cohort) -> pd.Series | None:
+    """The clinical table's `label` column, for the patients who have one."""
+    if cohort.clinical is None or LABEL not in cohort.clinical:
+        return None
+    return as_levels(cohort.clinical[LABEL])
+
+
+def label_agreement(groups: pd.Series, known: pd.Series | None) -> dict[str, float]:
+    """ARI, NMI and Fowlkes-Mallows on the patients with a known label; empty below two known classes."""
+    if known is None:
+        return {}
+    known = known[known.index.isin(groups.index)]
+    if known.nunique() < 2:
+        return {}
+    return agreement(known.cat.codes.to_numpy(), groups.loc[known.index].cat.codes.to_numpy())
+
+
+class Scorer:
+    """Scores many labellings of one cohort, and does the work that they share once."""
+
+    def __init__(
+        self, cohort: Cohort, *, prepared: Prepared | None = None, options: EvidenceOptions | None = None
+    ) -> None:
+        self.cohort, self.options = cohort, options or EvidenceOptions()
+        self.prepared = Preprocessor().fit_transform(cohort) if prepared is None else prepared
+        self.space = Space.of(self.prepared)
+        self.known, self.outcome = known_labels(cohort), outcome_of(cohort)
+
+    def __call__(self, labels: Any, *, survival: bool = True) -> dict[str, Any]:
+        """`survival=False` is for labels that were fitted to survival, whose log-rank test would be void."""
+        groups = align_labels(self.cohort, labels)
+        widths = self.space.silhouettes(groups.reindex(self.prepared.patients))
+        scores = {
+            "n_patients": len(groups),
+            "k": len(groups.cat.categories),
+            "silhouette": None if widths.empty else float(widths.mean()),
+            **label_agreement(groups, self.known),
+        }
+        if survival and self.outcome is not None:
+            scores |= logrank_scores(with_groups(self.outcome, groups), self.options)
+        return scores
+
+
+def logrank_scores(outcome: pd.DataFrame, options: EvidenceOptions) -> dict[str, float]:
+    """Both p-values; empty when fewer than two groups have anyone at risk at an event."""
+    return p_values(logrank(outcome, options)) if outcome["event"].any() else {}
+
+
+def p_values(test: LogRank) -> dict[str, float]:
+    return {"logrank_p": test.p_permutation, "logrank_p_asymptotic": test.p_asymptotic} if test.df else {}
+
+
+def score_labels(
+    cohort: Cohort,
+    labels: Any,
+    *,
+    model: Any = None,
+    prepared: Prepared | None = None,
+    options: EvidenceOptions | None = None,
+) -> dict[str, Any]:
+    """n_patients, k, silhouette and, where they apply, ari, nmi, fowlkes_mallows and the log-rank p-values.
+
+    Pass the fitted `model` if it may have seen survival: the p-values then come from cross-fitting.
+    """
+    scorer = Scorer(cohort, prepared=prepared, options=options)
+    if model is None or not model.saw_survival_ or scorer.outcome is None:
+        return scorer(labels)
+    outcome = cross_fitted(scorer.outcome, model, cohort)
+    held_out = logrank_scores(outcome, scorer.options) | {"c_index": held_out_c_index(outcome)}
+    return scorer(labels, survival=False) | held_out
+
+
+def cross_fitted(outcome: pd.DataFrame, model: Any, cohort: Cohort) -> pd.DataFrame:
+    """The outcome with each patient's group, risk and fold from a fit that did not see that patient."""
+    held_out = model.cross_fit(cohort)
+    return with_groups(outcome, as_groups(held_out["subtype"])).join(held_out[["risk", "fold"]])
+
+
+def held_out_c_index(outcome: pd.DataFrame) -> float | None:
+    """Harrell's C over pairs within a fold: the risks of different fits are not on one scale."""
+    concordant = comparable = 0.0
+    for _, fold in outcome.groupby("fold"):
+        pairs = concordant_pairs(
+            *(torch.tensor(fold[name].to_numpy(float)) for name in ("risk", "time", "event"))
+        )
+        concordant, comparable = concordant + float(pairs[0].sum()), comparable + float(pairs[1].sum())
+    return concordant / comparable if comparable else None

@@ -1,0 +1,200 @@
+"""How survival differs between groups of patients."""
+
+import warnings
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy import special
+
+from stratify.data.cohort import Cohort
+from stratify.data.covariates import CovariateEncoder
+from stratify.data.survival import has_survival, survival_of
+from stratify.evaluation.options import EvidenceOptions
+from stratify.evaluation.statistics import adjust_p
+from stratify.functional.logrank import FIRST_ROUND, LogRank, logrank_test
+
+# Each fold's patients helped to label the other folds, so the folds' scores are correlated in pairs.
+# To first order that at most doubles the variance of their sum.
+CROSS_FIT_INFLATION = 2.0
+SHUFFLED_PATIENTS = 2000  # `permutations` holds in full up to this many patients, and shrinks in step above
+MANY_EVENTS = 50  # with this many expected in both groups of a pair, the asymptotic test is accurate
+MAX_COX_PATIENTS = 20_000
+MAX_STANDARD_ERROR = 5.0  # beyond it a coefficient is running off to infinity
+Z_95 = float(special.ndtri(0.975))
+
+
+@dataclass
+class SurvivalEvidence:
+    """`outcome` has time, event and group, and fold if the groups were cross-fitted."""
+
+    outcome: pd.DataFrame
+    test: LogRank
+    groups: pd.DataFrame
+    pairs: pd.DataFrame
+    hazard_ratios: pd.DataFrame
+    covariates: list[str]
+    n_left_out: int
+
+
+def analyse_survival(
+    outcome: pd.DataFrame,
+    clinical: pd.DataFrame,
+    covariates: list[str],
+    options: EvidenceOptions,
+    n_left_out: int,
+) -> SurvivalEvidence | None:
+    """Compare an outcome's groups; None when fewer than two have anyone at risk at an event."""
+    if not outcome["event"].any() or not (test := logrank(outcome, options)).df:
+        return None
+    ratios = hazard_ratios(outcome).assign(model="unadjusted")
+    if covariates:
+        encoded = CovariateEncoder(covariates).fit(clinical).transform(clinical)
+        adjusted = hazard_ratios(outcome, encoded).assign(model="adjusted")
+        ratios = pd.concat([ratios, adjusted]).loc[ratios.index]
+    ratios.insert(0, "model", ratios.pop("model"))
+    groups, pairs = describe_groups(outcome, test), pairwise_logrank(outcome, options)
+    return SurvivalEvidence(outcome, test, groups, pairs, ratios, covariates, n_left_out)
+
+
+def outcome_of(cohort: Cohort) -> pd.DataFrame | None:
+    """Time and event of the patients with usable follow-up; None without survival data or without events."""
+    if not has_survival(cohort):
+        return None
+    survival = survival_of(cohort, min_events=0)
+    outcome = pd.DataFrame({"time": survival.time, "event": survival.event}, index=cohort.patients)
+    outcome = outcome[survival.usable]
+    return outcome if outcome["event"].any() else None
+
+
+def with_groups(outcome: pd.DataFrame, groups: pd.Series) -> pd.DataFrame:
+    """The outcome of the patients who have a group."""
+    return outcome.assign(group=groups).dropna(subset="group")
+
+
+def logrank(outcome: pd.DataFrame, options: EvidenceOptions, n_shuffled: int | None = None) -> LogRank:
+    """The log-rank test of an outcome's groups. `n_shuffled` counts the patients of a family of tests."""
+    share = min(1, SHUFFLED_PATIENTS / max(n_shuffled or len(outcome), 1))
+    permutations = min(options.permutations, max(FIRST_ROUND, int(options.permutations * share)))
+    return _logrank(outcome, options, permutations)
+
+
+def _logrank(outcome: pd.DataFrame, options: EvidenceOptions, permutations: int) -> LogRank:
+    return logrank_test(
+        torch.tensor(outcome["time"].to_numpy(float)),
+        torch.tensor(outcome["event"].to_numpy(bool)),
+        torch.tensor(outcome["group"].cat.codes.to_numpy(np.int64)),
+        generator=options.generator(),
+        max_permutations=permutations,
+        blocks=torch.tensor(pd.factorize(outcome["fold"])[0]) if "fold" in outcome else None,
+        inflation=_inflation(outcome),
+    )
+
+
+def _inflation(outcome: pd.DataFrame) -> float:
+    return CROSS_FIT_INFLATION if "fold" in outcome else 1.0
+
+
+def pairwise_logrank(outcome: pd.DataFrame, options: EvidenceOptions) -> pd.DataFrame:
+    """Every pair of groups. The adjusted p is from the permutation p where there is one."""
+    members = outcome.groupby("group", observed=True).indices
+    rows = []
+    for first, second in combinations(members, 2):
+        pair = outcome.iloc[np.concatenate([members[first], members[second]])]
+        test = _logrank(pair, options, 0)
+        if test.expected.min() < MANY_EVENTS:
+            test = logrank(pair, options, (len(members) - 1) * len(outcome))
+        p_permutation = test.p_permutation if test.n_permutations else np.nan
+        rows.append((first, second, test.statistic, test.p_asymptotic, p_permutation))
+    table = pd.DataFrame(rows, columns=["first", "second", "chi_squared", "p_asymptotic", "p_permutation"])
+    return table.assign(p_adjusted=adjust_p(table["p_permutation"].fillna(table["p_asymptotic"])))
+
+
+def kaplan_meier(time: np.ndarray, event: np.ndarray) -> pd.DataFrame:
+    """The curve at each distinct time, with a 95% log-log interval and the number censored there."""
+    from lifelines import KaplanMeierFitter
+
+    fit = KaplanMeierFitter().fit(time, event)
+    lower, upper = fit.confidence_interval_.to_numpy().T
+    survival, censored = fit.survival_function_.iloc[:, 0], fit.event_table["censored"]
+    return pd.DataFrame({"survival": survival, "lower": lower, "upper": upper, "censored": censored})
+
+
+def median_survival(time: np.ndarray, event: np.ndarray) -> list[float]:
+    """The median with its 95% interval; NaN where the curve does not fall to one half."""
+    curve = kaplan_meier(time, event)
+    times = curve.index.to_numpy(float)
+
+    def median(values: pd.Series) -> float:
+        reached, passed = times[values <= 0.5 + 1e-9], times[values < 0.5 - 1e-9]
+        if not len(reached):
+            return np.nan
+        return (reached[0] + passed[0]) / 2 if len(passed) else reached[0]  # the middle of a level stretch
+
+    return [median(curve[column]) for column in ("survival", "lower", "upper")]
+
+
+def hazard_ratios(outcome: pd.DataFrame, covariates: pd.DataFrame | None = None) -> pd.DataFrame:
+    """Cox hazard ratios of the groups (Efron ties, Wald intervals) against the largest group with events.
+
+    A ratio that has no finite estimate, as for a group without events, is NaN.
+    """
+    outcome = outcome.sample(MAX_COX_PATIENTS, random_state=0) if len(outcome) > MAX_COX_PATIENTS else outcome
+    levels = pd.Index(outcome["group"].cat.categories, name="subtype")
+    table = pd.DataFrame(np.nan, index=levels, columns=["hazard_ratio", "lower", "upper", "p"])
+    # Leaving out a group without events is the limit of its coefficient going to minus infinity.
+    outcome = outcome[outcome.groupby("group", observed=True)["event"].transform("any")]
+    sizes = outcome["group"].value_counts(sort=False)
+    reference = sizes.idxmax()
+    table.loc[reference, "hazard_ratio"] = 1.0
+    others = [level for level in sizes.index[sizes > 0] if level != reference]
+    if not others:
+        return table
+    design = np.column_stack([outcome["group"] == level for level in others]).astype(float)
+    if covariates is not None:
+        design = _extend(design, covariates.loc[outcome.index].to_numpy(float))
+    beta, error = (values[: len(others)] for values in _fit_cox(outcome, design))
+    beta, error = np.where(error < MAX_STANDARD_ERROR, [beta, error * _inflation(outcome) ** 0.5], np.nan)
+    interval = np.exp([beta, beta - Z_95 * error, beta + Z_95 * error])
+    table.loc[others] = np.column_stack([*interval, 2 * special.ndtr(-abs(beta / error))])
+    return table
+
+
+def _extend(design: np.ndarray, covariates: np.ndarray) -> np.ndarray:
+    """Append the covariates that are not constant or a combination of the columns before them."""
+    for column in covariates.T:
+        wider = np.column_stack([design, (column - column.mean()) / (column.std() or 1)])
+        if np.linalg.matrix_rank(wider - wider.mean(0)) == wider.shape[1]:
+            design = wider
+    return design
+
+
+def _fit_cox(outcome: pd.DataFrame, design: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    from lifelines import CoxPHFitter
+    from lifelines.exceptions import ConvergenceError
+
+    frame = pd.DataFrame(design).add_prefix("x")
+    frame[["time", "event"]] = outcome[["time", "event"]].to_numpy(float)
+    # The negligible penalty keeps the Hessian invertible when one coefficient runs off to infinity.
+    fitter = CoxPHFitter(penalizer=1e-9)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # that case shows in the standard error
+        try:
+            fitter.fit(frame, "time", "event", fit_options={"r_precision": 1e-12})
+        except ConvergenceError:
+            return np.full(design.shape[1], np.nan), np.full(design.shape[1], np.nan)
+    return fitter.params_.to_numpy(), fitter.standard_errors_.to_numpy()
+
+
+def describe_groups(outcome: pd.DataFrame, test: LogRank) -> pd.DataFrame:
+    """Size, events, the events expected under equal survival, and median survival."""
+    rows = {
+        level: [len(group), group["event"].sum(), *median_survival(group["time"], group["event"])]
+        for level, group in outcome.groupby("group", observed=True)
+    }
+    columns = ["patients", "events", "median", "median_lower", "median_upper"]
+    table = pd.DataFrame.from_dict(rows, orient="index", columns=columns).rename_axis("subtype")
+    table.insert(2, "expected_events", test.expected.numpy())
+    return table

@@ -1,0 +1,113 @@
+"""The log-rank test, batched over labellings of the same patients."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+FIRST_ROUND = 1000
+ENOUGH_HITS = 25  # the p-value's relative error is then about a fifth
+BATCH_ELEMENTS = 2**18  # a batch of permutations stays in the processor's cache
+
+
+class LogRank(NamedTuple):
+    statistic: float
+    df: int
+    p_asymptotic: float
+    p_permutation: float
+    n_permutations: int
+    observed: Tensor
+    expected: Tensor
+
+
+class RiskSets:
+    """The part of the log-rank statistic that does not depend on the groups."""
+
+    def __init__(self, time: Tensor, event: Tensor) -> None:
+        event_times, deaths = time[event].unique(return_counts=True)
+        at_risk = (len(time) - torch.searchsorted(time.sort().values, event_times)).double()
+        hazard = deaths / at_risk
+        times_survived = torch.searchsorted(event_times, time.contiguous(), right=True)
+        self.expected = torch.cat([hazard.new_zeros(1), hazard.cumsum(0)])[times_survived]
+        self.scores = event.double() - self.expected
+        # Time runs backwards, so a cumulative sum counts those at risk. The last slot, of weight 0,
+        # takes the patients who left before the first event.
+        self.slot = len(event_times) - times_survived
+        variance = hazard * (at_risk - deaths) / (at_risk - 1).clamp(min=1) / at_risk
+        self.weight = torch.cat([variance.flip(0), variance.new_zeros(1)]).sqrt()
+
+    def statistic(self, groups: Tensor, n_groups: int) -> Tensor:
+        """Map (..., n) groups in 0..n_groups-1 to (...) chi-squared statistics."""
+        batch, n_slots = groups.shape[:-1], len(self.weight)
+        excess = self.scores.new_zeros(*batch, n_groups).scatter_add_(
+            -1, groups, self.scores.expand_as(groups)
+        )
+        at_risk = self.scores.new_zeros(*batch, n_groups * n_slots)
+        cells = torch.add(self.slot, groups, alpha=n_slots)
+        at_risk.scatter_add_(-1, cells, at_risk.new_ones(()).expand_as(groups))
+        at_risk = at_risk.unflatten(-1, (n_groups, n_slots)).cumsum_(-1).mul_(self.weight)
+        products = at_risk @ at_risk.mT
+        # The covariance is singular. `excess` lies in its range, so a tiny ridge gives the pseudo-inverse.
+        ridge = 1e-12 * (1 + self.expected.sum())
+        covariance = torch.diag_embed(products.sum(-1) + ridge) - products
+        root = torch.linalg.cholesky_ex(covariance).L
+        return torch.linalg.solve_triangular(root, excess[..., None], upper=False).square().sum((-2, -1))
+
+
+def logrank_test(
+    time: Tensor,
+    event: Tensor,
+    groups: Tensor,
+    *,
+    generator: torch.Generator,
+    max_permutations: int = 10_000,
+    blocks: Tensor | None = None,
+    inflation: float = 1.0,
+) -> LogRank:
+    """Test whether survival differs between groups, given as (n,) integers.
+
+    Permutations go on in doubling rounds until enough of them reach the observed statistic, so a small
+    p-value gets more of them. With `blocks`, patients are exchanged only within their block. The observed
+    statistic is divided by `inflation`, for groups whose variance is known to be that much too small.
+    """
+    event = event.bool()
+    levels, groups = groups.unique(return_inverse=True)
+    sets, n_groups = RiskSets(time, event), len(levels)
+    observed = sets.scores.new_zeros(n_groups).index_add_(0, groups, event.double())
+    expected = sets.scores.new_zeros(n_groups).index_add_(0, groups, sets.expected)
+    df = int((expected > 0).sum()) - 1
+    if df < 1:
+        return LogRank(0.0, 0, 1.0, 1.0, 0, observed, expected)
+
+    statistic = sets.statistic(groups, n_groups) / inflation
+    p_asymptotic = torch.special.gammaincc(statistic.new_tensor(df / 2), statistic / 2)
+    threshold = statistic * (1 - 1e-7) - 1e-12  # ties count, whatever the rounding
+    shuffle = _Shuffle(groups, blocks, generator)
+    batch = max(1, BATCH_ELEMENTS // max(len(groups), n_groups * len(sets.weight)))
+    hits = done = 0
+    while done < max_permutations and hits < ENOUGH_HITS:
+        size = min(max(done, FIRST_ROUND), max_permutations - done)
+        sizes = [min(batch, size - start) for start in range(0, size, batch)]
+        hits += int(sum((sets.statistic(shuffle(m), n_groups) >= threshold).sum() for m in sizes))
+        done += size
+    p_permutation = (hits + 1) / (done + 1)
+    return LogRank(float(statistic), df, float(p_asymptotic), p_permutation, done, observed, expected)
+
+
+class _Shuffle:
+    """Draws permuted copies of the groups. NumPy shuffles rows in O(n); torch would have to sort."""
+
+    def __init__(self, groups: Tensor, blocks: Tensor | None, generator: torch.Generator) -> None:
+        self.groups, self.device = groups.cpu().numpy(), groups.device
+        self.rng = np.random.default_rng(int(torch.randint(2**62, (), generator=generator, device="cpu")))
+        self.columns: list[slice | np.ndarray] = [slice(None)]
+        if blocks is not None:
+            self.columns = [(blocks == block).cpu().numpy() for block in blocks.unique()]
+
+    def __call__(self, count: int) -> Tensor:
+        copies = np.tile(self.groups, (count, 1))
+        for columns in self.columns:
+            part = copies[:, columns]
+            copies[:, columns] = self.rng.permuted(part, axis=1, out=part)
+        return torch.from_numpy(copies).to(self.device)

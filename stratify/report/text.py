@@ -1,0 +1,53 @@
+"""Numbers and lists as they read in a sentence or a table."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stratify.data.wording import count
+
+__all__ = ["MISSING", "count", "format_p", "format_value", "join", "shorten"]
+
+MISSING = "\N{EN DASH}"
+
+
+def format_p(p: float) -> str:
+    """A p-value to two significant digits."""
+    if pd.isna(p):
+        return MISSING
+    if p < 1e-300:
+        return "<1e-300"
+    return f"{p:#.2g}" if p >= 0.001 else f"{p:.1e}"
+
+
+def format_value(value: Any) -> str:
+    """A table cell: whole numbers in full, others to about three digits."""
+    if pd.api.types.is_scalar(value) and pd.isna(value):
+        return MISSING
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if isinstance(value, int | np.integer):
+        return f"{value:,}"
+    if isinstance(value, float | np.floating):
+        if 100 <= abs(value) < 1e9:
+            return f"{value:,.0f}"
+        return f"{value:.2f}" if value == 0 or 0.1 <= abs(value) < 100 else f"{value:#.2g}"
+    return str(value)
+
+
+def shorten(text: str, width: int) -> str:
+    """Cut the middle out of a long name: the ends are what usually tells names apart."""
+    if len(text) <= width:
+        return text
+    tail = width // 3
+    return text[: width - tail - 1] + "\N{HORIZONTAL ELLIPSIS}" + text[-tail:]
+
+
+def join(items: Iterable[Any], limit: int = 6) -> str:
+    """'a, b and c', with the items past the limit counted."""
+    names = [str(item) for item in items]
+    if len(names) > limit:
+        names = [*names[: limit - 1], f"{len(names) - limit + 1} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
