@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from stratify.functional.distances import gram
+
 _DIRECT_SIZE = 128  # up to here, a full decomposition is the faster way
 _SPARE_VECTORS = 7  # they widen the gap that sets the speed of convergence
 _FILTER_DEGREE = 7
@@ -20,6 +22,14 @@ def top_eigenvectors(
     """
     values, basis = leading_subspace(matrix, k, start=start, tolerance=tolerance)
     return differentiable_eigenpairs(matrix, values[..., :k], basis[..., :k])
+
+
+def principal_components(centred: Tensor) -> Tensor:
+    """Scores (..., n, min(n, p)) of centred (..., n, p) data, the most variable first."""
+    if centred.shape[-1] <= centred.shape[-2]:
+        return centred @ torch.linalg.eigh(gram(centred.mT)).eigenvectors.flip(-1)
+    values, vectors = torch.linalg.eigh(gram(centred))
+    return (vectors * values.clamp_min(0).sqrt().unsqueeze(-2)).flip(-1)
 
 
 @torch.no_grad()

@@ -115,13 +115,6 @@ class Edges(NamedTuple):
             positions, positions // (n * n) * n + positions % n, torch.searchsorted(positions, row_starts)
         )
 
-    def repeat(self, copies: int, n: int) -> "Edges":
-        """The edges of this many copies of the stack."""
-        rows = len(self.offsets)
-        copy = torch.arange(copies, device=self.positions.device).unsqueeze(1)
-        steps = (rows * n, rows, len(self.positions))
-        return Edges(*((part + copy * step).flatten() for part, step in zip(self, steps, strict=True)))
-
 
 def propagate(transitions: Tensor, messages: Tensor, edges: Edges | None = None) -> Tensor:
     """T M T^T for symmetric (..., n, n) messages. Knowing T's `edges` saves the work on its zeros."""

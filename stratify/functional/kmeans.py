@@ -41,14 +41,14 @@ def kmeans(
     draws, so a result does not depend on what else is in the batch.
     """
     active = active_clusters(n_clusters, points.device)
-    batch = torch.broadcast_shapes(points.shape[:-2], active.shape[:-1])
+    weights = points.new_ones(points.shape[-2]) if weights is None else weights
+    batch = torch.broadcast_shapes(points.shape[:-2], active.shape[:-1], weights.shape[:-1])
     (n, d), k = points.shape[-2:], active.shape[-1]
     active = active.expand(*batch, k).reshape(-1, 1, k)
     points = (
         points.to(torch.promote_types(points.dtype, torch.float32)).expand(*batch, n, d).reshape(-1, n, d)
     )
-    weights = points.new_ones(n) if weights is None else weights.to(points.dtype)
-    weights = weights.expand(*batch, n).reshape(-1, 1, n)
+    weights = weights.to(points.dtype).expand(*batch, n).reshape(-1, 1, n)
 
     with torch.autocast(points.device.type, enabled=False):
         centre = weights @ points / weights.sum(-1, keepdim=True).clamp_min(1e-30)

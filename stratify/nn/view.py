@@ -1,0 +1,69 @@
+"""The space in which an omic's distances are measured."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from stratify.functional.distances import squared_distances
+from stratify.storable import storable
+
+
+@storable
+class View(nn.Module):
+    """Centres features on the training patients; by option it first centres each patient, or z-scores."""
+
+    shift: Tensor
+    scale: Tensor
+
+    def __init__(self, *, centre_patients: bool = False, standardize: bool = False) -> None:
+        super().__init__()
+        self.centre_patients = centre_patients
+        self.standardize = standardize
+        self.register_buffer("shift", torch.zeros(()))
+        self.register_buffer("scale", torch.ones(()))
+
+    def fit(self, values: Tensor, present: Tensor) -> "View":
+        """Learn from the (n,) present rows of (n, p) values."""
+        shares = present.to(values.dtype) / present.sum().clamp_min(1)
+        means = shares @ values
+        self.shift = means - means.mean() if self._centres(values) else means
+        if self.standardize:
+            self.scale = torch.ones_like(means)
+            count = present.sum()
+            variances = shares @ self(values).square_() * count / (count - 1).clamp_min(1)
+            self.scale = torch.where(variances > 1e-12 * variances.max(), variances, torch.inf).rsqrt()
+        return self
+
+    def forward(self, values: Tensor) -> Tensor:
+        """Map (..., n, p) values to (..., n, p) points."""
+        points = values - self.shift
+        if self._centres(values):
+            points = points.sub_(values.mean(-1, keepdim=True))
+        return points.mul_(self.scale) if self.standardize else points
+
+    def _centres(self, values: Tensor) -> bool:
+        return self.centre_patients and values.shape[-1] > 1  # a lone feature would vanish
+
+
+class Views(NamedTuple):
+    """A cohort's W views. An omic may have several."""
+
+    modules: list[nn.Module]  # each maps an omic's values to points
+    omics: list[int]  # the omic that each reads
+    points: list[Tensor]  # (n, d) each, centred
+    present: Tensor  # (W, n)
+    distances: Tensor  # (W, n, n), squared
+
+    @classmethod
+    def of(cls, modules: list[nn.Module], omics: list[int], values: list[Tensor], present: Tensor) -> "Views":
+        """Apply modules whose output is centred to the omics' (n, p) values, with (n, V) presence."""
+        points = [module(values[omic]) for module, omic in zip(modules, omics, strict=True)]
+        distances = torch.stack([squared_distances(rows, centred=True) for rows in points])
+        return cls(modules, omics, points, present.T[omics], distances)
+
+
+def fit_views(values: list[Tensor], present: Tensor, **options: bool) -> Views:
+    """One `View` with these options for each of the (n, p) omics, given (n, V) presence."""
+    modules: list[nn.Module] = [View(**options).fit(*omic) for omic in zip(values, present.T, strict=True)]
+    return Views.of(modules, list(range(len(values))), values, present)

@@ -1,0 +1,76 @@
+"""Subtypes for new patients, from their neighbours among the training patients."""
+
+import torch
+from torch import Tensor, nn
+
+from stratify.functional import graphs
+from stratify.functional.distances import squared_distances
+from stratify.functional.scores import indicators
+from stratify.nn.kernel import GaussianKernel
+from stratify.nn.view import Views
+from stratify.storable import storable
+
+
+@storable
+class NeighbourVote(nn.Module):
+    """In each view that a patient has, its nearest training patients vote for their subtypes.
+
+    A patient identical to a training patient gets that patient's subtype. The module holds the training
+    patients' points. Leading dimensions of the (..., n) `labels` carry over to the results.
+    """
+
+    present: Tensor
+    scales: Tensor
+    weights: Tensor
+    members: Tensor
+    shares: Tensor
+
+    def __init__(self, views: Views, labels: Tensor, weights: Tensor | None = None) -> None:
+        super().__init__()
+        self.views = nn.ModuleList(views.modules)
+        self.omics = views.omics
+        self.kernel = GaussianKernel()
+        self.n_neighbours = graphs.neighbour_count(labels.shape[-1])
+        for index, points in enumerate(views.points):
+            self.register_buffer(f"points_{index}", points.detach())
+        distances = views.distances.detach()
+        pairs = graphs.comparable_pairs(views.present, distances.dtype)
+        self.register_buffer("present", views.present)
+        self.register_buffer("scales", graphs.local_scales(distances, self.n_neighbours, pairs))
+        self.register_buffer(
+            "weights", distances.new_ones(len(distances)) if weights is None else weights.detach()
+        )
+        self.register_buffer("members", indicators(labels, dtype=distances.dtype))
+        # The training patients' own votes leave each patient out.
+        self.register_buffer("shares", self._vote(distances, pairs, self.scales))
+
+    def confidence(self) -> Tensor:
+        """(n,) share of the vote that each training patient's subtype wins."""
+        return (self.shares * self.members).sum(-1)
+
+    def forward(self, omics: list[Tensor], present: Tensor) -> tuple[Tensor, Tensor]:
+        """Labels (m,) and their shares of the vote (m,), for (m, p) omics with (m, V) presence."""
+        references = [self.get_buffer(f"points_{index}") for index in range(len(self.views))]
+        distances = torch.stack(
+            [
+                squared_distances(view(omics[omic].to(points.dtype)), points, centred=True)
+                for view, omic, points in zip(self.views, self.omics, references, strict=True)
+            ]
+        )
+        has = present.T[self.omics]
+        pairs = has.unsqueeze(-1).to(distances.dtype) * self.present.unsqueeze(-2).to(distances.dtype)
+        shares = self._vote(distances, pairs, graphs.local_scales(distances, self.n_neighbours, pairs))
+        confidence, labels = shares.max(-1)
+
+        same_omics = (has.unsqueeze(-1) == self.present.unsqueeze(-2)).all(0)
+        is_twin, twin = (same_omics & ((distances * pairs).sum(0) == 0)).max(-1)
+        return (
+            torch.where(is_twin, self.members.argmax(-1)[..., twin], labels),
+            torch.where(is_twin, self.confidence()[..., twin], confidence),
+        )
+
+    def _vote(self, distances: Tensor, pairs: Tensor, scales: Tensor) -> Tensor:
+        scaled = (distances / scales.unsqueeze(-1)).div_(self.scales.unsqueeze(-2))
+        nearest = graphs.keep_largest(self.kernel(scaled).clamp_min_(1e-20).mul_(pairs), self.n_neighbours)
+        votes = graphs.sum_to_one(nearest @ self.members.unsqueeze(-3))
+        return graphs.sum_to_one((self.weights.to(votes)[:, None, None] * votes).sum(-3))
