@@ -3,22 +3,23 @@
 import torch
 from torch import Tensor
 
+from stratify.functional.distances import unit_rows
+
 POWER_ITERATIONS = 4
 SPARE_COMPONENTS = 16
 
 
-def unit_rows(x: Tensor) -> Tensor:
+def standardize_rows(x: Tensor) -> Tensor:
     """Centre the rows of (..., n, p) and scale them to length 1, so that Z Z^T holds their correlations.
 
     A constant row becomes 0: it correlates with nothing.
     """
-    centred = x - x.mean(-1, keepdim=True)
     varies = x.amax(-1, keepdim=True) > x.amin(-1, keepdim=True)
-    return centred * (varies / torch.where(varies, centred.norm(dim=-1, keepdim=True), 1))
+    return unit_rows((x - x.mean(-1, keepdim=True)) * varies)
 
 
-def principal_axes(x: Tensor, n_axes: int, *, generator: torch.Generator) -> tuple[Tensor, Tensor]:
-    """The leading squared singular values (m,) and right singular vectors (p, m) of an (n, p) matrix.
+def principal_axes(x: Tensor, n_axes: int, *, generator: torch.Generator) -> Tensor:
+    """The leading right singular vectors (p, m) of an (n, p) matrix.
 
     m is `n_axes` or the numerical rank, whichever is less. If few of many axes are asked for, a randomised
     range finder keeps the cost linear in n and p.
@@ -29,7 +30,8 @@ def principal_axes(x: Tensor, n_axes: int, *, generator: torch.Generator) -> tup
         for _ in range(POWER_ITERATIONS):
             axes = torch.linalg.qr(x.mT @ torch.linalg.qr(x @ axes).Q).Q
         x = torch.linalg.qr(x @ axes).Q.mT @ x
-    values, vectors = torch.linalg.eigh(x.double() @ x.double().mT)
+    precise = x.double()
+    values, vectors = torch.linalg.eigh(precise @ precise.mT)
     values, vectors = values.flip(0), vectors.flip(1)
     m = min(n_axes, int((values > 1e-9 * values[0]).sum()))
-    return values[:m].to(x), (x.double().mT @ (vectors[:, :m] * values[:m].rsqrt())).to(x)
+    return (precise.mT @ (vectors[:, :m] * values[:m].rsqrt())).to(x)

@@ -9,7 +9,7 @@ from torch.nn.functional import pad
 
 from stratify.data.prepared import Prepared
 from stratify.errors import InputError
-from stratify.functional.correlation import principal_axes, unit_rows
+from stratify.functional.correlation import principal_axes, standardize_rows
 from stratify.methods.views import View
 from stratify.nn.factor_analysis import FactorAnalysis
 from stratify.storable import storable
@@ -172,8 +172,8 @@ def _perturbed_roots(profiles: Tensor, n_axes: int, n_draws: int, generator: tor
     Only the noise along the data's principal axes moves a correlation to first order, so only that is drawn.
     The rest lengthens a patient's profile by its expected amount.
     """
-    unit = unit_rows(profiles)
-    axes = principal_axes(unit, n_axes, generator=generator)[1]
+    unit = standardize_rows(profiles)
+    axes = principal_axes(unit, n_axes, generator=generator)
     root = unit @ axes
     length = (profiles * unit).sum(1, keepdim=True)
     variances = torch.where(length > 0, NOISE * profiles / length, 0).square()

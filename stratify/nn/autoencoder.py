@@ -42,6 +42,14 @@ class NonNegativeAutoencoder(nn.Module):
         """Map (n, p) to (replicas, n, p) reconstructions."""
         return torch.baddbmm(self.decoder_bias, self.encode(x), self.decoder)
 
+    def reconstruction_error(self, x: Tensor) -> Tensor:
+        """Each replica's mean squared error on (n, p), by expanding the square: no reconstruction is formed."""
+        codes = nn.functional.pad(self.encode(x), (0, 1), value=1)
+        decoder = torch.cat([self.decoder, self.decoder_bias], 1)
+        cross = (codes * torch.einsum("rhp,np->rnh", decoder, x)).sum((1, 2))
+        square = ((codes.mT @ codes) * (decoder @ decoder.mT)).sum((1, 2))
+        return (torch.linalg.vector_norm(x).square() - 2 * cross + square) / x.numel()
+
     @torch.no_grad()
     def clamp_encoder(self) -> None:
         """Restore the constraint after an optimiser step."""

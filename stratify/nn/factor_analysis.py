@@ -1,8 +1,9 @@
 """Factor analysis of the correlations between patients."""
 
+import torch
 from torch import Tensor, nn
 
-from stratify.functional.correlation import unit_rows
+from stratify.functional.correlation import standardize_rows
 from stratify.functional.minres import inverse_gram, minres, orient
 from stratify.functional.varimax import varimax
 from stratify.storable import storable
@@ -19,7 +20,7 @@ class FactorAnalysis(nn.Module):
 
     def forward(self, profiles: Tensor, n_factors: int | Tensor) -> Tensor:
         """Map (..., n, p) profiles to (..., n, k) loadings; `n_factors` broadcasts as in `minres`."""
-        unit = unit_rows(profiles)
+        unit = standardize_rows(profiles)
         return self.factor(unit @ unit.mT, n_factors)
 
     def factor(
@@ -30,10 +31,11 @@ class FactorAnalysis(nn.Module):
         return orient(varimax(axes, tol=self.tol / 10))
 
     def projection(self, profiles: Tensor, loadings: Tensor) -> Tensor:
-        """(..., p, k) weights that give a new patient the least-squares fit to its correlations with these."""
+        """(..., k, p) weights that give a new patient the least-squares fit to its correlations with these."""
         precise = loadings.double()
-        return unit_rows(profiles).mT @ (precise @ inverse_gram(precise.mT @ precise)).to(loadings.dtype)
+        scores = (precise @ inverse_gram(precise.mT @ precise)).to(loadings.dtype)
+        return torch.einsum("...nk,...np->...kp", scores, standardize_rows(profiles))
 
     def project(self, new_profiles: Tensor, projection: Tensor) -> Tensor:
         """Map (..., m, p) profiles of new patients to (..., m, k) loadings."""
-        return unit_rows(new_profiles) @ projection
+        return torch.einsum("...kp,...mp->...mk", projection, standardize_rows(new_profiles))
