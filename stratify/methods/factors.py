@@ -62,9 +62,10 @@ class FactorEnsemble:
                 f"SCFA fits up to {k} factors, which needs more than {k} patients, and there are {n}. "
                 "Add patients, or choose another method."
             )
+        self.omics_ = list(prepared.omics)
         self.notes_: list[str] = []
         profiles = self._fit_views(prepared, generator)
-        rows = self._rows(prepared)
+        rows = self._rows(prepared.present)
         n_axes = n if n <= MAX_DENSE_PATIENTS else max(LOW_RANK, 3 * k)
         if n_axes < n:
             self.notes_.append(f"Factors were fitted to the {n_axes} leading components of the correlations.")
@@ -100,11 +101,16 @@ class FactorEnsemble:
 
     def transform(self, prepared: Prepared) -> Representations:
         """Project patients onto the fitted factors. Each is treated on its own, without noise."""
-        rows, parts = self._rows(prepared), []
-        for start in range(0, len(prepared.patients), PROJECTION_CHUNK):
+        return self.project(list(prepared.omics.values()), prepared.present)
+
+    def project(self, omics: Sequence[Tensor], present: Tensor) -> Representations:
+        """`transform` for (m, p) omics, in the order of the fit, and their (m, V) presence."""
+        rows, parts = self._rows(present), []
+        inputs = {name: x for name, x in zip(self.omics_, omics, strict=True) if name in self.views_}
+        for start in range(0, len(present), PROJECTION_CHUNK):
             chunk = slice(start, start + PROJECTION_CHUNK)
             # Double precision keeps a patient's result from depending on the shape of the batch.
-            profiles = {name: self.views_[name](prepared.omics[name][chunk].double()) for name in self._omics}
+            profiles = {name: self.views_[name](x[chunk].double()) for name, x in inputs.items()}
             if JOINT in self.projections_:
                 profiles[JOINT] = self.views_[JOINT](torch.cat(list(profiles.values()), 1))
             views = [
@@ -114,15 +120,11 @@ class FactorEnsemble:
             parts.append(torch.cat(views))
         return self._represent(torch.cat(parts, 1), rows)
 
-    @property
-    def _omics(self) -> list[str]:
-        return [name for name in self.views_ if name != JOINT]
-
-    def _rows(self, prepared: Prepared) -> dict[str, Tensor]:
+    def _rows(self, present: Tensor) -> dict[str, Tensor]:
         """Who is in each view. Filling in a lacking omic would group patients by what they lack."""
-        rows = dict(zip(prepared.omics, prepared.present.T, strict=True))
-        complete = torch.ones_like(prepared.present[:, 0])
-        for name in self._omics:
+        rows = dict(zip(self.omics_, present.T, strict=True))
+        complete = torch.ones_like(present[:, 0])
+        for name in rows.keys() & self.views_.keys():
             complete &= rows[name]
         return rows | {JOINT: complete}
 
@@ -147,7 +149,7 @@ class FactorEnsemble:
         for (name, x), present in zip(prepared.omics.items(), prepared.present.T, strict=True):
             add(name, x[present])
         if len(profiles) > 1:
-            rows = self._rows(prepared)
+            rows = self._rows(prepared.present)
             add(JOINT, torch.cat([x[rows[JOINT][rows[name]]] for name, x in profiles.items()], 1))
         return profiles
 

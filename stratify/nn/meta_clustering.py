@@ -7,6 +7,7 @@ from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import squareform
 from torch import Tensor, nn
 
+from stratify.functional.distances import gram
 from stratify.functional.scores import indicators
 from stratify.storable import storable
 
@@ -17,6 +18,10 @@ class Vote(NamedTuple):
     labels: Tensor  # (n,)
     shares: Tensor  # (n, K): the share of the patient's clusterings that vote for each final cluster
     ballots: Tensor  # (R, clusters, K): how each cluster of each clustering votes
+
+    @property
+    def confidence(self) -> Tensor:
+        return self.shares.amax(1)
 
 
 @storable
@@ -66,6 +71,12 @@ class MetaClustering(nn.Module):
         return Vote(totals.argmax(1), shares.float(), ballots)
 
 
+def co_association(members: Tensor) -> Tensor:
+    """(n, n) shares of the clusterings with both patients that join them, from (R, n, C) memberships."""
+    covered, clusters = members.sum(2).mT, members.transpose(0, 1).flatten(1)
+    return gram(clusters) / gram(covered).clamp_(min=1)
+
+
 def cluster_similarity(members: Tensor) -> Tensor:
     """Weighted Jaccard indices (R C, R C) between the clusters of (R, n, C) memberships.
 
@@ -74,7 +85,7 @@ def cluster_similarity(members: Tensor) -> Tensor:
     """
     _, n, width = members.shape
     covered, clusters = members.sum(2).mT, members.transpose(0, 1).flatten(1)
-    together = (clusters @ clusters.mT) / (covered @ covered.mT).clamp(min=1)
+    together = co_association(members)
     weights = (4 / n * (together * (1 - together)).sum(1, keepdim=True) + 0.01) / 1.01
     weighted = (clusters * weights).mT
     shared, sizes = weighted @ clusters, (weighted @ covered).repeat_interleave(width, 1)
