@@ -1,6 +1,7 @@
 """How the subtypes relate to each clinical column."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +9,9 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from stratify.data.clinical import STANDARD_NAMES
 from stratify.data.covariates import column_type, ordered_ranks
+from stratify.data.endpoints import column_key
 from stratify.evaluation.groups import as_groups, as_levels
 from stratify.evaluation.statistics import (
     Association,
@@ -19,18 +22,14 @@ from stratify.evaluation.statistics import (
     count_table,
 )
 
-USUAL_COLUMNS = {
-    "age": re.compile(r"(diagnosis )?age( at .*| in years| years)?"),
-    "sex": re.compile(r"sex|gender"),
-    "stage": re.compile(r"((ajcc|figo|patholog\w+|clinical|tumou?r) )*stage"),
-}
 BATCH_NAME = re.compile(
-    r"\b(batch|plate|plex|platform|lane|flow ?cell|cent(er|re)|hospital|institution|trial|tss)(es|s|id|\d+)?\b"
-    r"|source site|^(site|study|cohort|run|lab)( id)?$"
+    r"\b(batch|plate|plex|platform|lane|flow ?cell|cent(er|re)|hospital|institution|trial|tss)"
+    r"(es|s|id|\d+)?\b|source site|^(site|study|cohort|run|lab)( id)?$"
 )
 GRADED_NAME = re.compile(r"\b(stage|grade)\b")
 FEW_VALUES = 5
 MAX_LEVELS = 200
+MAX_USUAL_LEVELS = 12
 MIN_KNOWN = 5
 COLUMNS = ["type", "patients", "test", "statistic", "p", "p_adjusted", "strength", "ari", "nmi", "note"]
 
@@ -57,12 +56,18 @@ def words(name: Any) -> str:
     return re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name))).strip().lower()
 
 
-def usual_column(clinical: pd.DataFrame, role: str) -> str | None:
-    """The best-filled column for "age", "sex" or "stage", if it varies and most patients have a value."""
-    names = [name for name in clinical if USUAL_COLUMNS[role].fullmatch(words(name))]
-    filled = {name: clinical[name].notna().mean() for name in names if clinical[name].nunique() > 1}
-    best = max(filled, key=filled.__getitem__, default=None)
-    return best if best is not None and filled[best] > 0.5 else None
+def usual_columns(clinical: pd.DataFrame, roles: Sequence[str] = ("age", "sex", "stage")) -> list[str]:
+    """The column for each role, under any portal's name, where it varies and most patients have a value."""
+    found = []
+    for role in roles:
+        for name, column in clinical.items():
+            if column_key(name) in STANDARD_NAMES[role] and column.notna().mean() > 0.5:
+                # Free text, such as ages with a "90 or older" among them, cannot go into a model.
+                most = MAX_USUAL_LEVELS if column_type(column) == "categorical" else len(column)
+                if 1 < column.nunique() <= most:
+                    found.append(name)
+                    break
+    return found
 
 
 def as_variable(column: pd.Series, *, codes: bool = False) -> Variable:

@@ -5,10 +5,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
+from stratify.data.clinical import STANDARD_NAMES
 from stratify.data.cohort import Cohort
+from stratify.data.endpoints import column_key
 from stratify.data.kinds import EXPRESSION
 from stratify.data.matrix import row_blocks
-from stratify.evaluation.clinical import BATCH_NAME, USUAL_COLUMNS, Variable, as_variable, associate, words
+from stratify.evaluation.clinical import BATCH_NAME, Variable, as_variable, associate, words
 from stratify.evaluation.groups import as_groups
 from stratify.evaluation.statistics import adjust_p, count_table, cramers_v
 
@@ -73,8 +75,6 @@ def _log_total(values: np.ndarray, logged: bool) -> np.ndarray:
 
 def _recorded(clinical: pd.DataFrame | None, batch: Sequence[str]) -> Iterator[tuple[str, Variable]]:
     for name, column in () if clinical is None else clinical.items():
-        if name in batch or BATCH_NAME.search(words(name)) or USUAL_COLUMNS["sex"].fullmatch(words(name)):
+        if name in batch or BATCH_NAME.search(words(name)) or column_key(name) in STANDARD_NAMES["sex"]:
             variable = as_variable(column, codes=True)
-            if variable.type == "ordered":
-                variable = Variable("categorical", variable.values)
-            yield str(name), variable
+            yield name, variable if variable.type == "numeric" else Variable("categorical", variable.values)

@@ -12,10 +12,6 @@ from stratify.evaluation.structure import StructureTest
 from stratify.evaluation.survival import SurvivalEvidence
 
 
-def _table() -> Any:
-    return field(default_factory=pd.DataFrame)
-
-
 @dataclass
 class SubtypeEvidence:
     """What `evaluate_subtypes` returns. An analysis that did not apply is None or an empty table."""
@@ -35,27 +31,27 @@ class SubtypeEvidence:
     fitted: bool = False
     """Whether the labels are the model's own, as opposed to predicted or another tool's."""
 
-    by_k: pd.DataFrame = _table()
+    by_k: pd.DataFrame = field(default_factory=pd.DataFrame)
     structure: StructureTest | None = None
     stability: StabilityEvidence | None = None
-    confounders: pd.DataFrame = _table()
+    confounders: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     survival: SurvivalEvidence | None = None
     column_outcomes: dict[str, tuple[pd.DataFrame, float | None]] = field(default_factory=dict)
     """For each chosen clinical column: time, event and group, and the log-rank p."""
     time_unit: str | None = None
 
-    clinical: pd.DataFrame = _table()
+    clinical: pd.DataFrame = field(default_factory=pd.DataFrame)
     crosstabs: dict[str, pd.DataFrame] = field(default_factory=dict)
-    tracks: pd.DataFrame = _table()
+    tracks: pd.DataFrame = field(default_factory=pd.DataFrame)
 
-    importance: pd.DataFrame = _table()
-    contributions: pd.DataFrame = _table()
-    markers: pd.DataFrame = _table()
-    profiles: pd.DataFrame = _table()
-    mutations: pd.DataFrame = _table()
-    mutations_by_prognosis: pd.DataFrame = _table()
-    subsets: pd.DataFrame = _table()
+    importance: pd.DataFrame = field(default_factory=pd.DataFrame)
+    contributions: pd.DataFrame = field(default_factory=pd.DataFrame)
+    markers: pd.DataFrame = field(default_factory=pd.DataFrame)
+    profiles: pd.DataFrame = field(default_factory=pd.DataFrame)
+    mutations: pd.DataFrame = field(default_factory=pd.DataFrame)
+    mutations_by_prognosis: pd.DataFrame = field(default_factory=pd.DataFrame)
+    subsets: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     @property
     def k(self) -> int:

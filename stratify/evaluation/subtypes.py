@@ -8,7 +8,7 @@ import torch
 
 from stratify.data.clinical import find_column
 from stratify.data.cohort import Cohort, as_cohort
-from stratify.data.covariates import CovariateEncoder, column_type
+from stratify.data.covariates import CovariateEncoder
 from stratify.data.endpoints import is_survival_column
 from stratify.data.prepared import Prepared
 from stratify.data.preprocessing import Preprocessor
@@ -16,11 +16,10 @@ from stratify.data.wording import count, examples
 from stratify.errors import InputError
 from stratify.evaluation import drivers, resampling
 from stratify.evaluation.clinical import (
-    USUAL_COLUMNS,
     as_variable,
     clinical_association,
     cross_table,
-    usual_column,
+    usual_columns,
 )
 from stratify.evaluation.confounders import check_confounders
 from stratify.evaluation.evidence import SubtypeEvidence
@@ -168,16 +167,10 @@ def _add_survival(evidence: SubtypeEvidence, scorer: Scorer, outcome: pd.DataFra
             )
             outcome = outcome[~seen]
         outcome = with_groups(outcome, evidence.labels)
-    names = _usual_columns(clinical) if options.covariates is None else list(options.covariates)
+    names = usual_columns(clinical) if options.covariates is None else list(options.covariates)
     evidence.survival = analyse_survival(outcome, clinical, names, options, n_without)
     if evidence.survival:
         evidence.scores |= p_values(evidence.survival.test)
-
-
-def _usual_columns(clinical: pd.DataFrame) -> list[str]:
-    names = [name for role in USUAL_COLUMNS if (name := usual_column(clinical, role))]
-    # Free text, such as an age written "90 or older", is no reason to stop a run that did not ask for it.
-    return [n for n in names if column_type(clinical[n]) != "categorical" or clinical[n].nunique() <= 12]
 
 
 def _add_clinical(evidence: SubtypeEvidence, clinical: pd.DataFrame) -> None:
@@ -195,7 +188,7 @@ def _add_clinical(evidence: SubtypeEvidence, clinical: pd.DataFrame) -> None:
     table = evidence.clinical = clinical_association(variables, groups, options.seed)
     associated = table.index[table["p_adjusted"] < 0.05] if "p_adjusted" in table else []
     tracks: dict[str, pd.Series] = {}
-    for name in dict.fromkeys([*tabulated, *_usual_columns(clinical), *associated]):
+    for name in dict.fromkeys([*tabulated, *usual_columns(clinical), *associated]):
         if name in variables and len(tracks) < MAX_TRACKS:
             known = variables[name].levels()
             if 1 < known.nunique() <= MAX_TRACK_LEVELS and len(known) >= len(groups) / 4:
