@@ -1,0 +1,47 @@
+"""The `stratify` command. Nothing heavy is imported until the options have been read."""
+
+import argparse
+import signal
+import sys
+from collections.abc import Sequence
+from importlib.resources import files
+from typing import NoReturn
+
+from stratify import __version__
+from stratify.cli.failures import EXPECTED, describe_failure, quiet_libraries
+from stratify.errors import InputError
+
+
+class _Parser(argparse.ArgumentParser):
+    def format_help(self) -> str:
+        return files("stratify.cli").joinpath("help.txt").read_text(encoding="utf-8")
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. Options look like NAME=VALUE, without dashes. See stratify --help.")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command line, and return its exit status."""
+    parser = _Parser(prog="stratify", allow_abbrev=False)
+    parser.add_argument("options", nargs="*")
+    parser.add_argument("-m", "--multirun", action="store_true")
+    parser.add_argument("--config-dir")
+    parser.add_argument("--show-config", action="store_true")
+    parser.add_argument("--version", action="version", version=f"stratify {__version__}")
+    # A scheduler's request to stop cleans up as Ctrl-C does.
+    on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        flags = parser.parse_intermixed_args(argv)
+        from stratify.cli.command import run_command
+
+        with quiet_libraries():
+            run_command(flags.options, flags.multirun, flags.config_dir, show_config=flags.show_config)
+    except EXPECTED as error:
+        print(f"Error: {describe_failure(error)}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return 130
+    finally:
+        signal.signal(signal.SIGTERM, on_terminate)
+    return 0

@@ -1,0 +1,98 @@
+"""Devices and threads: what one run uses, and how the jobs on one machine share them."""
+
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from stratify.errors import InputError
+
+_POLL_SECONDS = 0.1
+
+
+def choose_device(accelerator: str) -> str:
+    import torch
+
+    if accelerator not in ("auto", "cpu", "gpu"):
+        raise InputError(f"trainer.accelerator={accelerator}: choose auto, cpu or gpu.")
+    if accelerator == "gpu" and not torch.cuda.is_available():
+        raise InputError(
+            "trainer=gpu, but PyTorch finds no GPU. Use trainer=cpu, or install a CUDA build of PyTorch."
+        )
+    return "cuda" if accelerator != "cpu" and torch.cuda.is_available() else "cpu"
+
+
+@dataclass(frozen=True)
+class Pool:
+    """The places in which jobs run on this machine: one for each of `devices`, held by a file lock.
+
+    The system frees a lock when its holder dies, so a crashed job gives its GPU back.
+    """
+
+    locks: Path
+    devices: tuple[str, ...]
+    threads: int
+    visible_gpus: str | None = None
+
+    @contextmanager
+    def lease(self) -> Iterator[str]:
+        """Wait for a free place, and yield its device."""
+        while True:
+            for place, device in enumerate(self.devices):
+                lock = FileLock(self.locks / f"place-{place}.lock", timeout=0)
+                try:
+                    lock.acquire()
+                except Timeout:
+                    continue
+                try:
+                    yield device
+                finally:
+                    lock.release()
+                return
+            time.sleep(_POLL_SECONDS)
+
+    @contextmanager
+    def use(self) -> Iterator[str]:
+        """Lease a place, and confine this process to its device and its share of the threads."""
+        with self.lease() as device:
+            # submitit's local mode hides all GPUs from a job. They are shown again before torch looks.
+            if self.visible_gpus is not None:
+                os.environ["CUDA_VISIBLE_DEVICES"] = self.visible_gpus
+            import torch
+            from threadpoolctl import threadpool_limits
+
+            before = torch.get_num_threads()
+            torch.set_num_threads(self.threads)
+            try:
+                on_device = nullcontext() if device == "cpu" else torch.cuda.device(device)
+                with threadpool_limits(self.threads), on_device:
+                    yield device
+            finally:
+                torch.set_num_threads(before)
+                torch.cuda.empty_cache()
+
+
+def make_pool(
+    locks: Path, accelerator: str, gpus: list[int] | None, at_once: int | None, n_jobs: int
+) -> Pool:
+    """Room for `at_once` jobs; by default one for each GPU, or without GPUs one for each core."""
+    import torch
+    from joblib import cpu_count
+
+    if gpus is not None and accelerator == "cpu":
+        raise InputError("gpus= and trainer=cpu contradict each other. Leave one of them out.")
+    count = torch.cuda.device_count()
+    if gpus is not None and not (gpus and all(gpu in range(count) for gpu in gpus)):
+        raise InputError(f"gpus={gpus}, but PyTorch finds {count} GPUs. They are numbered from 0.")
+    if choose_device(accelerator) == "cpu":
+        devices, visible = ["cpu"] * (at_once or cpu_count()), None
+    else:
+        devices = [f"cuda:{gpu}" for gpu in gpus or range(count)][:at_once]
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count))))
+    devices = devices[:n_jobs]
+    threads = min(torch.get_num_threads(), max(1, cpu_count() // len(devices)))
+    return Pool(locks, tuple(devices), threads, visible)

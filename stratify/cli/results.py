@@ -1,0 +1,92 @@
+"""The files that a run writes, and the table that it ends with."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import yaml
+
+from stratify.cli.output import Output, write_json
+from stratify.cli.run import Run
+from stratify.cli.settings import Settings
+from stratify.cli.terminal import Terminal, format_value
+from stratify.report.page import Report
+from stratify.report.tables import write_table
+
+NAMES = ("subtypes.tsv", "risk.tsv", "metrics.json", "config.yaml", "report.html", "figures", "tables")
+
+
+def write_config(settings: Settings, folder: Path) -> None:
+    text = yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
+    (folder / "config.yaml").write_text(text, encoding="utf-8")
+
+
+def write_report(report: Report, folder: Path) -> None:
+    (folder / "report.html").write_text(report.html, encoding="utf-8")
+    for name, content in report.figures.items():
+        (folder / "figures").mkdir(exist_ok=True)
+        (folder / "figures" / name).write_bytes(content)
+
+
+def write_tables(tables: Mapping[str, pd.DataFrame], folder: Path) -> None:
+    for name, table in tables.items():
+        (folder / "tables").mkdir(exist_ok=True)
+        write_table(table, folder / "tables" / f"{name}.tsv")
+
+
+def write_patients(table: pd.DataFrame, folder: Path) -> None:
+    name = "subtypes.tsv" if "subtype" in table else "risk.tsv"
+    write_table(table.rename_axis("patient"), folder / name)
+
+
+def finish(run: Run, output: Output, metrics: dict[str, Any], notes: list[str]) -> dict[str, Any]:
+    """Add the metrics and the settings to the staged files, publish them all, and show the outcome."""
+    metrics = metrics | {"notes": list(dict.fromkeys(notes))}
+    write_json(output.staged / "metrics.json", metrics)
+    write_config(run.settings, output.staged)
+    has_report = (output.staged / "report.html").exists()
+    output.publish(run.parts)
+    _show(metrics, run.terminal)
+    run.terminal.say(
+        f"Report: {output.folder / 'report.html'}" if has_report else f"Results: {output.folder}"
+    )
+    return metrics
+
+
+def _show(metrics: dict[str, Any], terminal: Terminal) -> None:
+    sizes = metrics.get("subtype_sizes", {})
+    held_out = " (cross-fitted)" if metrics.get("cross_fitted") else ""
+    terminal.facts(
+        [
+            ("Patients", metrics["n_patients"]),
+            ("Subtypes", metrics.get("k")),
+            ("Subtype sizes", " / ".join(map(format_value, sizes.values()))),
+            ("Silhouette", metrics.get("silhouette")),
+            ("Stability (ARI)", metrics.get("stability")),
+            ("ARI against labels", metrics.get("ari")),
+            ("Fowlkes-Mallows against labels", metrics.get("fowlkes_mallows")),
+            (f"Log-rank p{held_out}", metrics.get("logrank_p")),
+            ("C-index", _with_interval(metrics, "c_index")),
+            ("C-index, clinical only", _with_interval(metrics, "c_index_clinical")),
+            ("Unlike the training patients", metrics.get("n_unusual")),
+        ]
+    )
+    if by_k := metrics.get("by_k"):
+        table = pd.DataFrame.from_dict(by_k, orient="index").rename_axis("K").reset_index()
+        terminal.table(table.rename(columns={"ari": "ARI", "logrank_p": "log-rank p"}))
+    cautions = list(metrics.get("caveats", ()))
+    if metrics.get("structure_found") is False:
+        cautions.append(
+            "The data are not clearly different from a single cluster, so these subtypes may not be real."
+        )
+    if confounders := metrics.get("confounded_by"):
+        cautions.append(f"The subtypes may be explained by: {', '.join(confounders)}.")
+    terminal.notes([*metrics["notes"], *cautions])
+
+
+def _with_interval(metrics: dict[str, Any], name: str) -> str:
+    text = format_value(metrics.get(name))
+    if text and (interval := metrics.get(f"{name}_interval")):
+        text += f" (95% interval {format_value(interval[0])} to {format_value(interval[1])})"
+    return text

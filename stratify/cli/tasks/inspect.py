@@ -1,0 +1,33 @@
+"""task=inspect: what was understood of each file. It writes only if `out` is given."""
+
+from typing import Any
+
+from stratify.cli.build import read_data
+from stratify.cli.output import write_json
+from stratify.cli.results import NAMES, write_config, write_tables
+from stratify.cli.run import Run
+from stratify.data.inspection import describe
+from stratify.report.tables import with_index_as_columns
+
+
+def run_task(run: Run) -> dict[str, Any]:
+    cohort = read_data(run)
+    tables, metrics = describe(cohort), {"n_patients": len(cohort)}
+    for title, table in tables.items():
+        if title == "omics":
+            for name, row in table.iterrows():
+                run.terminal.facts([("omic", name), *row.items()])
+        elif title == "notes":
+            run.terminal.notes(table["note"])
+        else:
+            run.terminal.table(
+                with_index_as_columns(table) if table.index.name else table, title.capitalize()
+            )
+    if run.settings["out"] is not None:
+        with run.output(NAMES) as output:
+            write_tables(tables, output.staged)
+            write_json(output.staged / "metrics.json", metrics)
+            write_config(run.settings, output.staged)
+            output.publish(run.parts)
+        run.terminal.say(f"Tables: {output.folder / 'tables'}")
+    return metrics

@@ -1,0 +1,84 @@
+"""What the user sees while a run goes on, and when it ends. No text is read as markup."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any
+
+from rich import box
+from rich.console import Console
+from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+from rich.table import Table
+from rich.text import Text
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_LOG_WIDTH = 200
+
+
+class Terminal:
+    """Results go to standard output and progress to standard error. A job of a sweep is `quiet`."""
+
+    def __init__(self, *, quiet: bool = False) -> None:
+        self._out = Console(quiet=quiet, markup=False, highlight=False, emoji=False)
+        self._err = Console(quiet=quiet, markup=False, highlight=False, emoji=False, stderr=True)
+        if not self._out.is_terminal:
+            self._out.width = _LOG_WIDTH
+
+    @contextmanager
+    def step(self, text: str) -> Iterator[Callable[[str], None]]:
+        """Show one step of the work. The function that it yields says what the step is doing now."""
+        if not self._err.is_terminal:
+            self.progress(text)
+            yield lambda detail: None
+            return
+        columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
+        with Progress(*columns, console=self._err, transient=True) as spinner:
+            task = spinner.add_task(text)
+            yield lambda detail: spinner.update(task, description=f"{text}: {detail}")
+            seconds = spinner.tasks[0].elapsed
+        self.progress(f"{text} ({seconds:.1f} s)")
+
+    def progress(self, text: str) -> None:
+        self._err.print(text, style="dim", soft_wrap=True)
+
+    def say(self, text: str) -> None:
+        self._out.print(text, soft_wrap=True)
+
+    def notes(self, notes: Iterable[str]) -> None:
+        for note in dict.fromkeys(notes):
+            self._out.print(Text.assemble(("Note: ", "yellow"), note), soft_wrap=True)
+
+    def facts(self, rows: Sequence[tuple[str, Any]]) -> None:
+        """A table of names and values, without the rows that have no value."""
+        table = Table(box=box.SIMPLE, show_header=False)
+        table.add_column(style="bold")
+        table.add_column(overflow="fold")
+        for name, value in rows:
+            if cell := format_value(value):
+                table.add_row(Text(name), Text(cell))
+        self._out.print(table)
+
+    def table(self, frame: "pd.DataFrame", title: str | None = None) -> None:
+        """A frame, without its index and its empty columns."""
+        frame = frame.dropna(axis="columns", how="all")
+        table = Table(box=box.SIMPLE_HEAD, title=Text(title, "bold") if title else None, title_justify="left")
+        for name, dtype in frame.dtypes.items():
+            justify: Any = "right" if dtype.kind in "iuf" else "left"
+            table.add_column(Text(str(name).replace("_", " ")), justify=justify, overflow="fold")
+        for row in frame.astype(object).where(frame.notna(), None).itertuples(index=False):
+            table.add_row(*(Text(format_value(value)) for value in row))
+        self._out.print(table)
+
+
+def format_value(value: Any) -> str:
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, Integral):
+        return f"{value:,}"
+    if isinstance(value, Real):
+        number = float(value)
+        return "" if math.isnan(number) else f"{number:,.0f}" if abs(number) >= 1000 else f"{number:.3g}"
+    return "" if value is None else str(value)

@@ -1,0 +1,16 @@
+defaults:
+  - _self_
+  - data: demo
+  - trainer: auto
+  - task: fit
+  - experiment: null
+
+data:
+  omics: null # the omics to use; all by default
+  where: null # clinical column -> the value or values to keep
+  adjust: [] # clinical columns to regress out of every omic
+
+seed: 0
+out: null # a new folder under results/ by default
+overwrite: false
+gpus: null # the GPUs that the jobs of a sweep or benchmark share; all by default

@@ -1,0 +1,3 @@
+# @package hydra.launcher
+cpus_per_task: 4
+mem_gb: 16

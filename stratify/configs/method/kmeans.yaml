@@ -1,0 +1,3 @@
+# k-means on the omics side by side.
+name: kmeans
+_target_: stratify.ConcatenatedKMeans

@@ -1,0 +1,3 @@
+# Neighbourhood-based multi-omics clustering.
+name: nemo
+_target_: stratify.NEMO

@@ -1,0 +1,3 @@
+# Subtyping by consensus factor analysis.
+name: scfa
+_target_: stratify.SCFA

@@ -1,0 +1,3 @@
+# Similarity network fusion.
+name: snf
+_target_: stratify.SNF

@@ -1,0 +1,8 @@
+# @package _global_
+# Apply a saved model to new patients, and validate it if they have survival or labels.
+task: predict
+model: null # the model folder of an earlier run
+feature_map: null # a table that pairs the new feature names with the trained ones
+standardize: false # give each feature its training mean and spread
+classes: [] # your own classes that the model holds, as MODULE.CLASS
+evidence: {}

@@ -1,0 +1,2 @@
+# A GPU if there is one.
+accelerator: auto

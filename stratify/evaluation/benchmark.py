@@ -1,0 +1,82 @@
+"""Score one method on one cohort: the cells of a benchmark."""
+
+import time
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.model_selection import StratifiedShuffleSplit
+
+from stratify.data.cohort import Cohort
+from stratify.data.survival import survival_of
+from stratify.evaluation.summary import Scorer, known_labels, score_labels
+from stratify.functional.concordance import concordance_index
+from stratify.functional.cox import cox_loss
+from stratify.methods.risk import RiskModel
+from stratify.methods.subtyper import Subtyper
+
+MAX_KNOWN_K = 5
+
+
+def known_k(cohort: Cohort) -> int | None:
+    """The number of known labels, at most 5; None for a cohort without them."""
+    known = known_labels(cohort)
+    count = 0 if known is None else known.nunique()
+    return min(count, MAX_KNOWN_K) if count > 1 else None
+
+
+def score_subtyper(model: Subtyper, scorer: Scorer) -> dict[str, Any]:
+    """Fit on the scorer's cohort, and score. `seconds` is the time of the fit, preparation included."""
+    start = time.perf_counter()
+    model.fit(scorer.cohort)
+    seconds = time.perf_counter() - start
+    if model.saw_survival_:
+        scores = score_labels(scorer.cohort, model.labels_, model=model, prepared=scorer.prepared)
+    else:
+        scores = scorer(model.labels_)
+    return {**scores, "seconds": seconds}
+
+
+def half_splits(cohort: Cohort, n_splits: int, seed: int) -> pd.DataFrame:
+    """Random halves of the patients with follow-up, balanced by event: a column per split, True for train."""
+    survival = survival_of(cohort, min_events=2)
+    event = survival.event[survival.usable]
+    strata = event if (~event).sum() > 1 else np.zeros_like(event)
+    splitter = StratifiedShuffleSplit(n_splits, test_size=0.5, random_state=seed)
+    train = np.zeros((len(event), n_splits), dtype=bool)
+    for split, (rows, _) in enumerate(splitter.split(strata, strata)):
+        train[rows, split] = True
+    return pd.DataFrame(train, index=cohort.patients[survival.usable])
+
+
+def score_risk_model(model: RiskModel, cohort: Cohort, is_train: pd.Series) -> dict[str, Any]:
+    """Fit on the patients marked True, and score those marked False. `seconds` covers both."""
+    is_train = is_train[is_train.index.isin(cohort.patients)]
+    train, test = cohort.select(is_train.index[is_train]), cohort.select(is_train.index[~is_train])
+    start = time.perf_counter()
+    risk = model.fit(train).predict(test).to_numpy(float)
+    seconds = time.perf_counter() - start
+    survival = survival_of(test)
+    scored = survival.usable & np.isfinite(risk)
+    arrays = np.log(risk[scored]), survival.time[scored], survival.event[scored]
+    scores, times, events = (torch.from_numpy(array) for array in arrays)
+    return {
+        "n_patients": int(scored.sum()),
+        "c_index": concordance_index(scores, times, events).item(),
+        "cox_p": cox_score_p(scores, times, events),
+        "seconds": seconds,
+    }
+
+
+def cox_score_p(scores: torch.Tensor, times: torch.Tensor, events: torch.Tensor) -> float:
+    """The p-value of the score test in a Cox regression of survival on the (n,) risk scores."""
+    if scores.max() == scores.min():
+        return 1.0
+    standardized = (scores - scores.mean()) / scores.std()
+    with torch.enable_grad():
+        effect = standardized.new_zeros((), requires_grad=True)
+        loss = cox_loss(effect * standardized, times, events, reduction="sum")
+        (slope,) = torch.autograd.grad(loss, effect, create_graph=True)
+        (information,) = torch.autograd.grad(slope, effect)
+    return torch.special.erfc(slope.detach().abs() / (2 * information).sqrt()).item()

@@ -1,0 +1,65 @@
+"""Tables that users bring to a comparison: other tools' labels, and fixed splits."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from stratify.data.clinical import tidy_clinical
+from stratify.data.cohort import Cohort
+from stratify.data.ids import no_shared_patient, one_row_per_patient, patient_ids
+from stratify.data.tables import read_text_table
+from stratify.data.wording import examples
+from stratify.errors import InputError
+
+_LABEL_COLUMN = re.compile(r"(.+?)(?:_auto|_k(\d+))?(?:_seed(\d+))?", flags=re.IGNORECASE | re.DOTALL)
+
+
+@dataclass(frozen=True)
+class ToolLabels:
+    """One column of a label file. `k` is "auto" where the tool chose it."""
+
+    tool: str
+    k: int | str
+    seed: int | None
+    labels: pd.Series
+
+
+def read_patient_table(path: Path, cohort: Cohort) -> pd.DataFrame:
+    """A table with a column of patient ids, as one row for each of the cohort's patients."""
+    table, ids = read_text_table(path), cohort.patients.astype(str)
+    if table.shape[1] < 2 or table.empty:
+        raise InputError(f"{path.name} needs a header, a column of patient ids and at least one more column.")
+    shared = [patient_ids(column.dropna()).unique().isin(ids).sum() for _, column in table.items()]
+    id_column = table.columns[shared.index(max(shared))]
+    table = table.set_index(id_column)
+    if not max(shared):
+        raise no_shared_patient(path.name, table.index, "the cohort", ids)
+    table, _ = one_row_per_patient(table, path.name, keep_normal=True)
+    return tidy_clinical(table, path.name)[table.columns].reindex(ids).set_axis(cohort.patients)
+
+
+def read_tool_labels(path: Path, cohort: Cohort) -> list[ToolLabels]:
+    """Columns are named TOOL_k3, TOOL_k3_seed0, or for a K of the tool's choice TOOL_auto or TOOL."""
+    columns = []
+    for name, labels in read_patient_table(path, cohort).dropna(axis="columns", how="all").items():
+        match = _LABEL_COLUMN.fullmatch(str(name) or path.stem)
+        assert match is not None
+        tool, k, seed = match.groups()
+        columns.append(ToolLabels(tool, int(k) if k else "auto", int(seed) if seed else None, labels))
+    return columns
+
+
+def read_split(path: Path, cohort: Cohort, split: int) -> pd.Series:
+    """True for the training patients of a file's 0-based column `split`, and False for its test patients."""
+    table = read_patient_table(path, cohort)
+    if split >= table.shape[1]:
+        raise InputError(f"{path.name} has only {table.shape[1]} splits. Set splits={table.shape[1]}.")
+    roles = table.iloc[:, split].dropna().astype(str).str.casefold()
+    if set(roles) != {"train", "test"}:
+        raise InputError(
+            f"{path.name}: the column {roles.name!r} holds {examples(roles.unique())}. "
+            "Mark each patient as train or test."
+        )
+    return roles.eq("train")
