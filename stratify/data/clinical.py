@@ -31,15 +31,19 @@ def tidy_clinical(table: pd.DataFrame, source: str, **survival_options: Any) -> 
 
     The result's `attrs` hold the time unit and notes. A table that is already tidy stays as it is.
     """
-    names = pd.Series([str(name).strip() for name in table.columns], dtype=object)
-    repeat = names.groupby(names).cumcount()
-    names = names.where(repeat == 0, names + "." + repeat.astype(str))
-    columns = {name: _typed(column) for name, (_, column) in zip(names, table.items(), strict=True)}
+    columns = {name: _typed(column) for name, column in with_unique_names(table).items()}
     tidy = pd.DataFrame(columns, index=table.index)
     tidy.attrs = dict(table.attrs)
     if "label" not in tidy and (labels := [name for name in tidy if name.lower() == "label"]):
         tidy = tidy.rename(columns={labels[0]: "label"})
     return add_survival(tidy, source, **survival_options)
+
+
+def with_unique_names(table: pd.DataFrame) -> pd.DataFrame:
+    """Number the repeats of a column name, as pandas does: age, age.1."""
+    names = pd.Series([str(name).strip() for name in table.columns], dtype=object)
+    repeat = names.groupby(names).cumcount()
+    return table.set_axis(list(names.where(repeat == 0, names + "." + repeat.astype(str))), axis=1)
 
 
 def find_column(clinical: pd.DataFrame | None, name: str) -> pd.Series:

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from stratify.data.clinical import MISSING, tidy_clinical
+from stratify.data.clinical import MISSING, tidy_clinical, with_unique_names
 from stratify.data.endpoints import column_key, is_survival_column
 from stratify.data.formats.numbers import decimal_mark, is_number, plain_number
 from stratify.data.ids import BARCODE, Sample, one_row_per_patient, parse_sample, patient_ids
@@ -73,13 +73,24 @@ def study_samples(tables: Iterable[pd.DataFrame]) -> dict[str, Sample]:
 def join_clinical(
     tables: dict[str, pd.DataFrame], samples: dict[str, Sample], **options: Any
 ) -> pd.DataFrame:
-    """One tidy row for each patient. A column that is in several tables comes from the first."""
-    parts, seen = [], set[str]()
+    """One tidy row for each patient. A value that is in several tables comes from the first."""
+    joined = None
     for source, table in tables.items():
         table, _ = one_row_per_patient(table[table.index != ""], source, keep_normal=True, samples=samples)
-        parts.append(table.loc[:, ~table.columns.isin(seen)])
-        seen |= set(table.columns)
-    return tidy_clinical(pd.concat(parts, axis=1), " and ".join(tables), **options)
+        table = with_unique_names(table)
+        if joined is not None:
+            shared = table.columns.intersection(joined.columns)
+            further = table.loc[~table.index.isin(joined.index), shared]
+            joined = pd.concat([joined.astype(object), further.astype(object)])
+            table = joined.join(table.drop(columns=shared))
+        joined = table
+    return tidy_clinical(joined, " and ".join(tables), **options)
+
+
+def possible_ids(cells: pd.DataFrame, source: str) -> list[str]:
+    """The id column, and any other column of distinct names."""
+    names = (column for _, column in cells.items() if column.is_unique and not column.map(is_number).any())
+    return [*index_by_id(cells, source).index, *(name for column in names for name in column)]
 
 
 def _has_attributes_in_rows(table: pd.DataFrame) -> bool:

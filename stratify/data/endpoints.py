@@ -13,7 +13,8 @@ EVENT_WORDS = {"1", "true", "yes", "y", "event", "dead", "deceased", "died", "de
 EVENT_WORDS |= {"progressed", "progression", "recurred", "recurrence", "relapsed", "recurred/progressed"}
 CENSORED_WORDS = {"0", "false", "no", "n", "censored", "alive", "living", "diseasefree", "disease free"}
 DEATH_DAYS = ("daystodeath", "deathdaysto")
-FOLLOW_UP_DAYS = ("daystolastfollowup", "lastcontactdaysto", "dayslastfollowup", "daystolastknownalive")
+FOLLOW_UP_DAYS = ("daystolastfollowup", "lastcontactdaysto", "dayslastfollowup")
+KNOWN_ALIVE_DAYS = ("daystolastknownalive",)
 OPTIONS = (
     "Set event_column and event_value (the value that marks an event), or endpoint=none to ignore survival."
 )
@@ -53,6 +54,10 @@ def add_survival(
 
     time_keys, event_keys = _candidate_keys(wanted)
     time_name = _stated(table, time_column, source) or _first(table, time_keys)
+    if time_name and column_key(time_name).startswith(wanted):
+        event_keys.sort(
+            key=lambda key: not key.startswith(wanted)
+        )  # OS.time goes with OS, whatever else is there
     event_name = _stated(table, event_column, source) or _first(table, event_keys, other_than=time_name)
     if not time_name and event_name and column_key(event_name) != wanted:
         time_name = _first(table, [wanted])  # Xena's _OS beside _OS_IND
@@ -81,7 +86,8 @@ def add_survival(
 
     event = _events(table[event_name], source, event_value)
     if time_name:
-        time, stated_unit = _times(table[time_name], source), _unit_of(table, time_name)
+        time = _times(table[time_name], source)
+        stated_unit = _unit_of(table, time)
     else:
         time, stated_unit = _days_to_death_or_follow_up(table, event, source), "days"
     if unit and stated_unit and unit != stated_unit:
@@ -105,7 +111,9 @@ def is_survival_column(name: str) -> bool:
     known = (
         _candidate_keys(endpoint) for endpoint in ("os", "dss", "pfi", "pfs", "dfi", "dfs", "rfs", "efs")
     )
-    return key in (*DEATH_DAYS, *FOLLOW_UP_DAYS) or any(key in keys for pair in known for keys in pair)
+    return key in (*DEATH_DAYS, *FOLLOW_UP_DAYS, *KNOWN_ALIVE_DAYS) or any(
+        key in keys for pair in known for keys in pair
+    )
 
 
 def _candidate_keys(endpoint: str) -> tuple[list[str], list[str]]:
@@ -147,7 +155,7 @@ def _times(column: pd.Series, source: str) -> pd.Series:
 
 def _events(column: pd.Series, source: str, event_value: object) -> pd.Series:
     def spelled(value: object) -> str:
-        return str(value).casefold().removesuffix(".0")
+        return str(value).casefold().removesuffix(".0").rstrip(".")
 
     words = column.astype(object).map(spelled, na_action="ignore")
     levels = sorted(words.dropna().unique())
@@ -155,7 +163,8 @@ def _events(column: pd.Series, source: str, event_value: object) -> pd.Series:
         marks = {spelled(value) for value in np.atleast_1d(np.array(event_value, dtype=object))}
         if not marks & set(levels):
             raise InputError(
-                f"{source}: event_value={event_value} is not in {column.name!r}: it has {examples(levels, 6)}."
+                f"{source}: event_value={event_value} is not in {column.name!r}, "
+                f"which holds {examples(levels, 6)}."
             )
         codes = {level: int(level in marks) for level in levels}
     else:
@@ -174,12 +183,15 @@ def _events(column: pd.Series, source: str, event_value: object) -> pd.Series:
     return pd.to_numeric(words.map(codes))
 
 
-def _unit_of(table: pd.DataFrame, time_name: str) -> str | None:
-    key = column_key(time_name)
+def _unit_of(table: pd.DataFrame, time: pd.Series) -> str | None:
+    name = str(time.name)
+    key = column_key(name)
     if unit_column := _first(table, [key.removesuffix("time") + "unit", key + "unit"]):
         units = table[unit_column].dropna().astype(str).str.lower().unique()
         key = units[0] if len(units) == 1 else key
-    return next((unit for unit in UNITS if key.endswith(unit)), None)
+    # Xena and the TCGA Clinical Data Resource count days, but users also convert OS.time under its own name.
+    in_days = name.startswith("_") or (name.endswith(".time") and time.max() > 1000)
+    return next((unit for unit in UNITS if key.endswith(unit)), "days" if in_days else None)
 
 
 def _days_to_death_or_follow_up(table: pd.DataFrame, event: pd.Series, source: str) -> pd.Series:
@@ -187,4 +199,6 @@ def _days_to_death_or_follow_up(table: pd.DataFrame, event: pd.Series, source: s
         columns = [_times(table[name], source).to_numpy() for name in table if column_key(name) in keys]
         return np.fmax.reduce([np.full(len(table), np.nan), *columns])
 
-    return pd.Series(np.where(event == 1, latest(DEATH_DAYS), latest(FOLLOW_UP_DAYS)), index=table.index)
+    follow_up = latest(FOLLOW_UP_DAYS)
+    follow_up = np.where(np.isnan(follow_up), latest(KNOWN_ALIVE_DAYS), follow_up)
+    return pd.Series(np.where(event == 1, latest(DEATH_DAYS), follow_up), index=table.index)

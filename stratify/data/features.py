@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ import pandas as pd
 from stratify.data.tables import read_text_table
 from stratify.errors import InputError
 
-FeatureMap = str | Path | Mapping[str, str] | pd.Series | pd.DataFrame
+FeatureMap: TypeAlias = str | Path | Mapping[str, str] | pd.Series | pd.DataFrame
 
 # Rows that HTSeq and STAR add below or above the genes.
 HTSEQ_SUMMARIES = ("no_feature", "ambiguous", "too_low_aQual", "not_aligned", "alignment_not_unique")
@@ -71,7 +72,7 @@ def match_features(
             key = feature_key(names[column])
             for candidate in [key] if key in wanted else synonyms.get(key, ()):
                 for target in wanted.get(candidate, ()):
-                    columns.append(column)
+                    columns.append(int(column))
                     targets.append(target)
     return np.array(columns, dtype=np.intp), np.array(targets, dtype=np.intp)
 
@@ -86,7 +87,7 @@ def name_pairs(feature_map: FeatureMap | None) -> list[tuple[str, str]]:
     if table.shape[1] != 2:
         source = "The feature map" if table is feature_map else Path(str(feature_map)).name
         raise InputError(
-            f"{source} has {table.shape[1]} columns. Give two: a feature's name in the new data, and in training."
+            f"{source} has {table.shape[1]} columns. Give two: a feature's new name and its trained name."
         )
     # A file may have no header; if it has one, that pair matches nothing.
     rows = [tuple(table.columns), *table.dropna().itertuples(index=False)]

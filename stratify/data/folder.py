@@ -14,7 +14,8 @@ TABLES_AND_OBJECTS = (*TABLES, *SPREADSHEETS, *SCVERSE)
 DOCUMENT = re.compile(r"[._~].*|(readme|licen[cs]e|changelog|manifest|notes?|sources|meta|md5\w*)([-_. ].*)?")
 RESULTS = ("subtypes", "risk")
 CLINICAL = re.compile(
-    r"clinical|(^|[-_.])(clin|survival|pheno(types?)?|metadata|labels?|samples?|patients?)$|clin\."
+    r"clinical|(^|[-_.])(clin|survival|pheno(types?)?|metadata)($|[-_.])"
+    r"|^(labels?|(sample|patient)s?([-_. ]?(info|sheet|annotations?))?)$"
 )
 # Files of a cBioPortal study that hold no patient-by-feature numbers.
 NOT_A_MATRIX = re.compile(

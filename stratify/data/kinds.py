@@ -14,7 +14,7 @@ UNLOGGED = ("counts", "linear")
 EXPRESSION = (*UNLOGGED, "log")
 
 LINEAR_MAXIMUM = 100.0
-# Standard deviation of log2 depth. Normalised TCGA tables stay under 0.6; see docs/your-data.md.
+# Standard deviation of log2 depth. It stays well below this in tables that are already normalised.
 UNEVEN_DEPTH = 0.75
 GENOMIC_NAME = re.compile(
     r"mutation|(\b|_)(mut|snv|s?cn[av]?)(\b|_)|copy.?number|gistic", flags=re.IGNORECASE
@@ -54,8 +54,8 @@ def detect_kind(sample: np.ndarray, low: np.ndarray, high: np.ndarray, omic: str
     raise InputError(
         f"{source}: it is unclear whether these values need a logarithm. They run from {minimum:.4g} to "
         f"{maximum:.4g}, but are {'often negative' if negative > 0.1 else 'not skewed like expression'}. "
-        f"State the kind, as in kinds={{'{omic}': 'continuous'}} (data.kinds.{omic}=continuous on the command "
-        f"line); the kinds are {', '.join(KINDS)}."
+        f"State the kind, as in kinds={{'{omic}': 'continuous'}} (data.kinds.{omic}=continuous on the "
+        f"command line); the kinds are {', '.join(KINDS)}."
     )
 
 

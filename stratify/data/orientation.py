@@ -57,7 +57,7 @@ def orient(tables: Mapping[str, Table], patients: Iterable[str] = (), features: 
     """
     known, features = set(patient_ids(patients)), set(features)
     rules: list[Callable[[Table], bool | None]] = [
-        lambda table: None,
+        lambda table: None,  # known patients alone
         lambda table: _rows_if(*(_share(axis, PUBLIC_SAMPLE) for axis in table.frame.axes)),
         lambda table: _rows_if(*(axis.isin(features).mean() for axis in table.frame.axes[::-1])),
         lambda table: _rows_if(*(_share(axis, PUBLIC_FEATURE) for axis in table.frame.axes[::-1])),
@@ -74,10 +74,11 @@ def orient(tables: Mapping[str, Table], patients: Iterable[str] = (), features: 
                 table.patients_in_rows = rule(table)
     for source, table in tables.items():
         if table.patients_in_rows is None:
+            rows, columns = (examples(axis[:2]) for axis in table.frame.axes)
             raise InputError(
-                f"{source}: cannot tell whether the patients are its rows ({examples(table.frame.index[:2])}) or "
-                f"its columns ({examples(table.frame.columns[:2])}). Set orientation (data.orientation on the "
-                "command line) to patients_in_rows or features_in_rows."
+                f"{source}: cannot tell whether the patients are its rows ({rows}) or its columns "
+                f"({columns}). Set orientation (data.orientation on the command line) to patients_in_rows "
+                "or features_in_rows."
             )
 
 

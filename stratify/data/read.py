@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from stratify.data.clinical import tidy_clinical
-from stratify.data.clinical_files import index_by_id, join_clinical, read_cells, study_samples
+from stratify.data.clinical_files import index_by_id, join_clinical, possible_ids, read_cells, study_samples
 from stratify.data.cohort import Cohort, match_omic_name
 from stratify.data.folder import SCVERSE, Folder, scan
 from stratify.data.formats.omic import read_table
@@ -90,7 +90,7 @@ def read_cohort(
         _state(tables[match_omic_name(name, tables)], value)
 
     cells = {file.name: read_cells(file) for file in folder.clinical}
-    listed = [name for source, table in cells.items() for name in index_by_id(table, source).index]
+    listed = [name for source, table in cells.items() for name in possible_ids(table, source)]
     orient({sources[name]: table for name, table in tables.items()}, listed, known_features)
     frames = {name: _patients_in_rows(tables[name], sources[name]) for name in tables}
     notes = folder.notes + [note for table in tables.values() for note in table.notes]
@@ -147,7 +147,7 @@ def _read_omics(
                 f"Not read, as they are z-scores of another table: {examples(folder.redundant)}."
             )
 
-    tables, sources, annotations = {}, {}, {}
+    tables, sources, annotations = dict[str, Table](), dict[str, str](), dict[str, pd.DataFrame]()
     for name in chosen:
         file = folder.omics[name]
         found, annotation = _read_tables(file, name)

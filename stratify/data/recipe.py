@@ -103,10 +103,10 @@ class OmicRecipe:
             values[:, ~matched], matched[:] = 0, True
         if matched.mean() < MIN_OVERLAP:
             raise InputError(
-                f"{source} has {matched.sum():,} of the model's {len(matched):,} {self.name} features, and an "
-                f"overlap under half is too little. Its names look like {examples(frame.columns[:2])}, the "
-                f"model's like {examples(self.features[~matched][:2])}. Use the same ids, or give a table "
-                "that pairs them as feature_map."
+                f"{source} has {matched.sum():,} of the model's {len(matched):,} {self.name} features, and "
+                f"an overlap under half is too little. Its names look like {examples(frame.columns[:2])}, "
+                f"the model's like {examples(self.features[~matched][:2])}. Use the same ids, or give a "
+                "table that pairs them as feature_map."
             )
         if not matched.all():
             notes.append(

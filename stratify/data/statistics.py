@@ -52,7 +52,7 @@ def column_medians(values: np.ndarray, columns: np.ndarray | None = None) -> np.
 
 
 def column_moments(values: np.ndarray, near: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Means and standard deviations of the known values. `near` is close to the means, against cancellation."""
+    """Means and standard deviations of the known values, summed around `near` to avoid cancellation."""
     total, squares, known = np.zeros((3, values.shape[1]))
     for rows in row_blocks(values):
         block = values[rows] - near

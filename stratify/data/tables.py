@@ -34,8 +34,8 @@ def read_text_table(path: str | Path) -> pd.DataFrame:
     for row in body:
         if any(row[len(header) :]):
             raise InputError(
-                f"{path.name}: the row {row[0][:60]!r} has {len(row)} cells, but the header has {len(header)}. "
-                "Quote the values that have a separator in them."
+                f"{path.name}: the row {row[0][:60]!r} has {len(row)} cells, but the header has "
+                f"{len(header)}. Quote the values that have a separator in them."
             )
     body = [[*row, *[""] * (len(header) - len(row))] for row in body if row != header]
     first = find_id_column(header, body)

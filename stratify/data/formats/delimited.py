@@ -13,7 +13,7 @@ import pyarrow.csv
 from stratify.data.formats.layout import Layout
 from stratify.data.formats.numbers import GAP_WORDS, decimal_mark, is_gap, plain_number
 from stratify.data.formats.table import Table
-from stratify.data.formats.text import Row, is_remark, read_line, split_each
+from stratify.data.formats.text import TOTALS, Row, is_remark, read_line, split_each
 from stratify.data.limits import check_size
 from stratify.errors import InputError
 
@@ -58,17 +58,19 @@ def assemble(blocks: Iterable[Block], layout: Layout, source: str) -> Table:
             check_size(source, len(ids) * len(layout.columns), bytes_per_value=5)
     index = pd.Index(ids, dtype=object, name=layout.header[layout.id_column])
     columns = pd.Index([layout.header[column] for column in layout.columns], dtype=object)
-    frame = pd.DataFrame(np.concatenate(parts), index=index, columns=columns, copy=False)
+    # Patients are usually the shorter axis. With their values adjacent, turning the table copies nothing.
+    values = np.empty((len(ids), len(columns)), np.float32, order="F" if len(ids) > len(columns) else "C")
+    frame = pd.DataFrame(np.concatenate(parts, out=values), index=index, columns=columns, copy=False)
     return Table(frame, layout.format, layout.patients_in_rows, layout.notes)
 
 
 def parse_rows(rows: list[Row], separator: str, layout: Layout, source: str) -> Block:
     """The tolerant way, which also finds what is wrong."""
     header, last = layout.header, layout.columns[-1]
-    rows = [row for row in rows if not is_remark(row) and row != header]
+    rows = [row for row in rows if not is_remark(row) and row != header and not all(map(is_gap, row))]
     values = np.empty((len(rows), len(layout.columns)), dtype=np.float32)
     for position, row in enumerate(rows):
-        if len(row) <= last or any(row[len(header) :]):
+        if len(row) <= max(last, layout.id_column) or any(row[len(header) :]):
             raise InputError(
                 f"{source}: the row {row[0][:60]!r} has {len(row)} cells, but the header has {len(header)}. "
                 "Check that the file is complete, and that names with a separator in them are quoted."
@@ -94,7 +96,7 @@ def _parse_regular(lines: list[str], separator: str, layout: Layout) -> Block | 
     """
     start, width = layout.columns[0], len(layout.header) - layout.columns[0]
     parts = [line.split(separator, start) for line in lines]
-    if not parts or any(len(cells) <= start for cells in parts):
+    if not parts or layout.id_column > start or any(len(cells) <= start for cells in parts):
         return None
     leads = [separator.join(cells[:start]) for cells in parts]
     names = split_each(leads, separator) if '"' in "".join(leads) else [cells[:start] for cells in parts]
@@ -120,9 +122,13 @@ def _parse_regular(lines: list[str], separator: str, layout: Layout) -> Block | 
         return None
     ids = [_id(row, layout) for row in names]
     values = table[0].to_numpy().reshape(len(lines), width)
-    suspects = (row for row, name in enumerate(ids) if not name or " " in name or name[0] in "#!")
-    if any(ids[row].startswith(("#", "!")) or np.isnan(values[row]).all() for row in suspects):
-        return None  # a remark
+    for row, name in enumerate(ids):
+        if (
+            name in TOTALS
+            or name.startswith(("#", "!"))
+            or ((not name or " " in name) and np.isnan(values[row]).all())
+        ):
+            return None  # may be a remark
     return ids, values if len(layout.columns) == width else values[:, np.array(layout.columns) - start]
 
 

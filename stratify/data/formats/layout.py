@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from stratify.data.endpoints import column_key
 from stratify.data.formats.numbers import decimal_mark, is_gap, is_number
-from stratify.data.formats.text import Row, find_header, is_comment, is_remark
+from stratify.data.formats.text import TOTALS, Row, find_header, is_comment, is_remark
 from stratify.data.wording import examples
 from stratify.errors import InputError
 
@@ -23,6 +23,7 @@ QUANTITIES = (
     "rawcounts",
     "readcount",
 )
+ID_HEADER = re.compile(r"^$|(id|patient|sample|case|barcode|name|gene|symbol|feature|probe|mz|mass|ref)s?$")
 PROBED_COLUMNS = 200
 
 
@@ -56,13 +57,11 @@ def find_layout(rows: list[Row], separator: str, source: str) -> Layout:
     if lacks_corner(header, body):
         header = ["", *header]
 
-    id_column = find_id_column(header, body)
-    start = id_column + 1
-    while start < len(header) and (ANNOTATION.fullmatch(column_key(header[start])) or _is_text(body, start)):
-        start += 1
-    columns = [c for c in range(start, len(header)) if header[c] or any(_cells(body, c))]
-    while columns and ANNOTATION.fullmatch(column_key(header[columns[-1]])) and _is_text(body, columns[-1]):
-        columns.pop()
+    first = find_id_column(header, body)
+    others = [c for c in range(first, len(header)) if header[c] or any(_cells(body, c))]
+    id_column = _find_ids(header, body, others, source)
+    others.remove(id_column)
+    columns = _without_annotations(header, body, others)
     if not columns:
         found = f"text such as {examples(body[0][id_column + 1 :][:2])}" if len(header) > 1 else "one column"
         raise InputError(
@@ -70,7 +69,7 @@ def find_layout(rows: list[Row], separator: str, source: str) -> Layout:
         )
 
     layout = Layout(header, first_row, id_column, columns, None)
-    if annotations := [name for name in header[id_column + 1 : start] + header[columns[-1] + 1 :] if name]:
+    if annotations := [header[column] for column in sorted({*others} - {*columns})]:
         layout.notes.append(f"{source}: set aside the annotation columns {examples(annotations, 5)}.")
     if quantities:
         _choose_quantity(layout, quantities, source)
@@ -88,7 +87,36 @@ def find_id_column(header: Row, body: list[Row]) -> int:
     cells = _cells(body, first)
     counts = any(cells == [str(n) for n in range(start, start + len(cells))] for start in (0, 1))
     unnamed = column_key(header[first]) in ("", "x", "index", "unnamed0", "no", "row")
-    return first + 1 if counts and unnamed and _is_text(body, first + 1) else first
+    named = first + 1 < len(header) and ID_HEADER.search(column_key(header[first + 1]))
+    return first + 1 if counts and unnamed and (named or _is_text(body, first + 1)) else first
+
+
+def _find_ids(header: Row, body: list[Row], columns: list[int], source: str) -> int:
+    """The first column, unless it holds values and the names are in another."""
+    first, cells = columns[0], _cells(body, columns[0])
+    if ID_HEADER.search(column_key(header[first])) or not all(is_number(c) or is_gap(c) for c in cells):
+        return first
+    for column in columns[1:]:
+        if ID_HEADER.search(column_key(header[column])) and _is_text(body, column):
+            return column
+    if any(re.search(r"\d[.,]\d", cell) for cell in cells):
+        raise InputError(
+            f"{source} has no column of ids: its first column, {header[first]!r}, holds values such as "
+            f"{examples(cells[:2])}. Put the ids first, under the header 'id'."
+        )
+    return first
+
+
+def _without_annotations(header: Row, body: list[Row], columns: list[int]) -> list[int]:
+    """Annotations stand before or after the values. Text among the values is an error."""
+    start, stop = 0, len(columns)
+    while start < stop and (
+        ANNOTATION.fullmatch(column_key(header[columns[start]])) or _is_text(body, columns[start])
+    ):
+        start += 1
+    while start < stop and (header[columns[stop - 1]] in TOTALS or _is_text(body, columns[stop - 1])):
+        stop -= 1
+    return columns[start:stop]
 
 
 def _cells(body: list[Row], column: int) -> Row:
@@ -96,7 +124,9 @@ def _cells(body: list[Row], column: int) -> Row:
 
 
 def _is_text(body: list[Row], column: int) -> bool:
-    return _all_text(_cells(body, column))
+    """Whether a column is one of names or remarks. One stray word, as in a single patient's row, is not."""
+    cells = _cells(body, column)
+    return _all_text(cells) and (len(cells) > 1 or column < 2)
 
 
 def _all_text(cells: Row) -> bool:
@@ -106,7 +136,8 @@ def _all_text(cells: Row) -> bool:
 
 def _commented(rows: list[Row], top: int) -> bool:
     """Whether the header is the comment above, as the row that looks like it holds values."""
-    return _all_text(rows[top - 1][1:PROBED_COLUMNS]) and not _all_text(rows[top][1:PROBED_COLUMNS])
+    comment, row = (rows[position][1:PROBED_COLUMNS] for position in (top - 1, top))
+    return all(comment) and not all(map(is_number, comment)) and all(is_number(c) or is_gap(c) for c in row)
 
 
 def _is_second_header(row: Row, below: Row) -> bool:
@@ -137,7 +168,7 @@ def _choose_quantity(layout: Layout, quantities: Row, source: str) -> None:
 def _refuse_numbers_as_header(layout: Layout, source: str) -> None:
     names = [layout.header[column] for column in layout.columns[:PROBED_COLUMNS]]
     repeats_or_fractions = len(set(names)) < len(names) / 2 or any(re.search(r"\d[.,]\d", n) for n in names)
-    named_corner = re.search(r"(^|id|patient|sample|name)$", column_key(layout.header[layout.id_column]))
+    named_corner = ID_HEADER.search(column_key(layout.header[layout.id_column]))
     if all(is_number(name) or is_gap(name) for name in names) and repeats_or_fractions and not named_corner:
         raise InputError(f"{source} has no header: it starts with {examples(names[:2])}. Add a row of ids.")
 

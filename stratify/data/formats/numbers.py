@@ -8,16 +8,16 @@ from stratify.errors import InputError
 GAP_WORDS = ("", "NA", "N/A", "NaN", "NULL", "None", "#N/A", "<NA>", ".", "-", "--", "\u2013", "\u2014", "?")
 GAP_WORDS_ANY_CASE = {word.casefold() for word in GAP_WORDS} | {"[not available]", "missing", "n.a."}
 
-SIGN, EXPONENT = r"[-+\u2212]?", r"(?:[eE][-+]?\d+)?"
+SPACERS = " '\u2019\u00a0\u202f"  # between groups of digits
 WRITTEN = {
     mark: re.compile(
-        rf"{SIGN}(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group} '\u2019\u00a0\u202f]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)"
-        + EXPONENT
+        rf"[-+\u2212]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group}{SPACERS}]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)"
+        r"(?:[eE][-+]?\d+)?"
     )
     for mark, group in (".,", ",.")
 }
 TO_PLAIN = {
-    mark: str.maketrans({mark: ".", "\u2212": "-"} | dict.fromkeys(f"{group} '\u2019\u00a0\u202f"))
+    mark: str.maketrans({mark: ".", "\u2212": "-"} | dict.fromkeys(group + SPACERS))
     for mark, group in (".,", ",.")
 }
 
@@ -43,6 +43,8 @@ def decimal_mark(cells: Iterable[str], separator: str, source: str) -> str | Non
             marks = [mark for mark, form in WRITTEN.items() if form.fullmatch(cell)]
             if len(marks) == 1:
                 votes[marks[0]] += 1
+                if votes[marks[0]] > 100:
+                    break
             elif marks:
                 either["," if "," in cell else "."] = cell
         else:

@@ -21,5 +21,5 @@ def read_parquet(path: Path) -> pd.DataFrame:
         raise InputError(f"{path.name} cannot be read as Parquet ({error}). Save it again.") from None
     if isinstance(frame.index, pd.RangeIndex) and frame.index.name is None:
         return frame
-    ids = frame.index.to_frame(index=False, name=[name or "" for name in frame.index.names])
+    ids = frame.index.to_frame(index=False).set_axis([name or "" for name in frame.index.names], axis=1)
     return pd.concat([ids, frame.reset_index(drop=True)], axis=1)

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -14,6 +15,7 @@ import charset_normalizer
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook
 
+from stratify.data.formats.numbers import is_number
 from stratify.data.limits import MAX_COLUMNS, MAX_LINE
 from stratify.errors import InputError
 
@@ -23,6 +25,8 @@ COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 COMMENT = re.compile(r'"?[#!]')
 HEAD_LINES, HEAD_CHARACTERS = 100, 1 << 18
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+TOTALS = ("Total", "TOTAL", "total", "Totals", "Grand Total", "Sum", "sum")
 NON_ASCII = bytes(range(128, 256))
 
 
@@ -44,8 +48,11 @@ def open_text(path: Path) -> Iterator[TextIO]:
     try:
         with pa.input_stream(path, compression=compression) as raw:
             start = raw.read(1 << 20).rstrip(NON_ASCII)  # may end in the middle of a character
-        found = charset_normalizer.from_bytes(start, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=9)
-        if (best := found.best()) is None or "\0" in str(best):
+        found = charset_normalizer.from_bytes(
+            start, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+        )
+        best = min(found, key=lambda match: ENCODINGS.index(match.encoding), default=None)
+        if best is None or "\0" in str(best):
             raise InputError(f"{path.name} is not a text table. Save it as CSV, TSV, xlsx or Parquet.")
         raw = pa.input_stream(path, compression=compression)
         with io.TextIOWrapper(raw, best.encoding.replace("utf_8", "utf_8_sig")) as stream:
@@ -108,7 +115,7 @@ def split_lines(lines: Iterable[str], separator: str) -> Iterator[Row]:
 
 
 def split_text(content: str, separator: str) -> list[Row]:
-    """Rows whose quoted cells may span lines. A quotation mark that is never closed is an ordinary character."""
+    """Rows whose quoted cells may span lines. A quotation mark that is never closed is plain text."""
     lines = content.split("\n")
     try:
         for _ in csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True):
@@ -135,19 +142,17 @@ def find_header(rows: list[Row], source: str) -> int:
         raise InputError(f"{source} is empty. Give a table with a header and at least one row.")
     later = [rows[position] for position in table[:HEAD_LINES][min(len(table), HEAD_LINES) // 2 :]]
     filled = [sum(map(bool, column)) for column in zip_longest(*later, fillvalue="")]
-    usual = [column for column, n in enumerate(filled) if 2 * n >= len(later)] or [0]
+    usual = [column for column, n in enumerate(filled) if 2 * n > len(later)]
+    if len(usual) < 2:
+        usual = [column for column, n in enumerate(filled) if n]
     width = Counter(map(len, later)).most_common(1)[0][0]
     for position in table:
         row = rows[position]
         # R's write.table leaves out the corner.
         cells = ["", *row] if len(row) == width - 1 and (width > 2 or " " not in row[0]) else row
         n_filled = sum(map(bool, cells))
-        if (
-            len(cells) > usual[-1]
-            and cells[usual[-1]]
-            and 2 * n_filled >= len(usual)
-            and not row[0].startswith("sep=")
-        ):
+        reaches_end = len(cells) > usual[-1] and cells[usual[-1]] and 2 * n_filled >= len(usual)
+        if (reaches_end or n_filled >= max(4, 0.8 * len(usual))) and not row[0].startswith("sep="):
             return position
     return table[0]
 
@@ -157,9 +162,11 @@ def is_comment(row: Row) -> bool:
 
 
 def is_remark(row: Row) -> bool:
-    """An empty row, a comment, or a phrase alone in its row, such as a footnote."""
+    """An empty row, a comment, a row of totals, or a phrase alone in its row, such as a footnote."""
     filled = [cell for cell in row if cell]
-    return not filled or is_comment(row) or (len(filled) == 1 and " " in filled[0])
+    if len(filled) <= 1:
+        return not filled or is_comment(row) or " " in filled[0] or not re.search(r"\w", filled[0])
+    return row[0] in TOTALS or (is_comment(row) and not any(map(is_number, filled[1:])))
 
 
 def spreadsheet_rows(path: Path) -> list[Row]:
@@ -167,7 +174,7 @@ def spreadsheet_rows(path: Path) -> list[Row]:
     try:
         with CalamineWorkbook.from_path(path) as workbook:
             for name in workbook.sheet_names:
-                sheet = workbook.get_sheet_by_name(name)
+                sheet = workbook.get_sheet_by_name(name, load_merged_cells=False)
                 if sheet.width > 1 and sheet.height > 1:
                     return [[_cell(value) for value in row] for row in sheet.to_python()]
     except (CalamineError, OSError) as error:

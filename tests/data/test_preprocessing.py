@@ -1,0 +1,200 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from sklearn.cluster import KMeans
+from sklearn.linear_model import LinearRegression
+from sklearn.metrics import adjusted_rand_score
+
+from stratify import Cohort, InputError
+from stratify.data.preprocessing import Preprocessor
+from stratify.data.synthetic import make_cohort
+
+
+def frame(values):
+    return pd.DataFrame(values).rename(index="p{}".format, columns="f{}".format)
+
+
+def fitted(cohort, **options):
+    preprocessor = Preprocessor(**options)
+    return preprocessor, preprocessor.fit_transform(cohort)
+
+
+def as_frame(prepared, name):
+    return pd.DataFrame(prepared.omics[name].numpy(), prepared.patients, prepared.features[name])
+
+
+def agreement(prepared, name, labels):
+    found = KMeans(labels.nunique(), n_init=5, random_state=0).fit_predict(prepared.omics[name])
+    return adjusted_rand_score(labels, found)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="module")
+def demo():
+    return make_cohort(150, missing=0.2)
+
+
+def test_steps_match_a_plain_version(rng):
+    table = frame(rng.lognormal(4, 1.5, (130, 30)))
+    table = table.mask(rng.random(table.shape) < 0.05)
+    table.iloc[0, :20] = np.nan
+    table.iloc[:40, 1] = np.nan
+    table.iloc[5, 2] = -3
+    table.iloc[6:, 3] = 0
+    table = table.assign(flat=7, __no_feature=rng.random(130) * 1e6)
+    preprocessor, prepared = fitted(Cohort({"mrna": table}))
+
+    expected = np.log2(table.iloc[1:].drop(columns=["f1", "f3", "flat", "__no_feature"]).clip(lower=0) + 1)
+    expected = expected.fillna(expected.median()).reindex(table.index, fill_value=0)
+    assert list(prepared.features["mrna"]) == list(expected)
+    np.testing.assert_allclose(prepared.omics["mrna"], expected, atol=1e-5)
+    assert prepared.present[:, 0].tolist() == [False] + [True] * 129
+    assert "No usable omic is left for 'p0'" in prepared.notes[-1]
+    assert preprocessor.summary().loc["mrna", "dropped"].count("1 ") == 4
+
+
+def test_counts_are_scaled_to_the_median_library(rng):
+    counts = rng.poisson(rng.lognormal(4, 1.5, 40), (21, 40)) + 1
+    totals = counts.sum(axis=1, keepdims=True)
+    _, prepared = fitted(Cohort({"mrna": counts}))
+    np.testing.assert_allclose(
+        prepared.omics["mrna"], np.log2(counts / totals * np.median(totals) + 1), atol=1e-5
+    )
+
+
+@pytest.mark.parametrize(
+    ("kind", "draw"),
+    [
+        ("binary", lambda rng, shape: rng.random(shape) < 0.1),
+        ("continuous", lambda rng, shape: rng.beta(1, 5, shape)),
+        ("continuous", lambda rng, shape: rng.integers(-2, 3, shape)),
+        ("continuous", lambda rng, shape: rng.normal(size=shape) + 500 * (rng.random(shape) < 0.002)),
+        ("log", lambda rng, shape: rng.gamma(4, 2, shape)),
+    ],
+)
+def test_other_values_are_left_alone(rng, kind, draw):
+    values = draw(rng, (80, 30))
+    _, prepared = fitted(Cohort({"a": values}))
+    assert prepared.kinds == {"a": kind}
+    np.testing.assert_allclose(prepared.omics["a"], values, rtol=1e-6)
+
+
+def test_an_unclear_kind_must_be_stated(rng):
+    values = rng.normal(500, 50, (40, 30))
+    with pytest.raises(InputError, match=r"data\.kinds\.a="):
+        fitted(Cohort({"a": values}))
+    _, prepared = fitted(Cohort({"a": values}, kinds={"a": "linear"}))
+    np.testing.assert_allclose(prepared.omics["a"], np.log2(values + 1), atol=1e-5)
+
+
+def test_a_marker_of_a_small_subtype_is_kept_unless_asked(rng):
+    table = frame(rng.gamma(4, 2, (100, 5)))
+    table.iloc[10:, 0] = 0
+    assert "f0" in fitted(Cohort({"mrna": table}))[1].features["mrna"]
+    assert "f0" not in fitted(Cohort({"mrna": table}), max_zero_share=0.2)[1].features["mrna"]
+
+
+def test_order_does_not_matter_and_the_cohort_is_not_written_to(demo):
+    before = {name: table.copy() for name, table in demo.omics.items()}
+    shuffled = {n: t.sample(frac=1, random_state=0).iloc[:, ::-1] for n, t in reversed(demo.omics.items())}
+    one, first = fitted(demo, adjust=["sex"])
+    other, second = fitted(Cohort(shuffled, demo.clinical), adjust=["sex"])
+    partial = Cohort({name: table.iloc[:, 20:] for name, table in demo.omics.items()}, demo.clinical)
+    for a, b in ((first, second), (one.transform(partial), other.transform(partial))):
+        for name in demo.omics:
+            expected = as_frame(a, name)
+            np.testing.assert_allclose(as_frame(b, name).reindex_like(expected), expected, atol=1e-5)
+    assert all(table.equals(before[name]) for name, table in demo.omics.items())
+
+
+def test_a_patient_is_prepared_alone_as_in_a_batch_and_as_in_training(demo):
+    preprocessor, prepared = fitted(demo, adjust=["age", "stage"])
+    for row in range(0, 150, 10):
+        alone = preprocessor.transform(demo.select(demo.patients[[row]]))
+        expected = prepared.select(torch.tensor([row]))
+        assert alone.present.equal(expected.present)
+        assert all(values.equal(expected.omics[name]) for name, values in alone.omics.items())
+
+
+@pytest.mark.parametrize("rounded", [False, True])
+def test_sequencing_depth_is_removed(rng, rounded):
+    cohort = make_cohort(120)
+    scaled = cohort.omics["mrna"].mul(rng.uniform(0.2, 5, 120), axis=0)
+    _, prepared = fitted(Cohort({"mrna": scaled.round() if rounded else scaled}))
+    assert prepared.kinds["mrna"] == "counts"
+    assert agreement(prepared, "mrna", cohort.clinical["label"]) > 0.95
+
+
+def test_adjusting_recovers_subtypes_under_a_batch_shift(rng):
+    source = make_cohort(160)
+    batch = rng.integers(1, 4, 160)  # codes, not amounts
+    shifted = source.omics["mirna"] + rng.normal(0, 2, (4, 120))[batch]
+    cohort = Cohort({"mirna": shifted}, source.clinical.assign(group=batch))
+    labels = cohort.clinical["label"]
+    assert agreement(fitted(cohort)[1], "mirna", labels) < 0.3
+    assert agreement(fitted(cohort, adjust=["group"])[1], "mirna", labels) > 0.95
+
+    preprocessor, _ = fitted(cohort.select(cohort.patients[:100]), adjust=["group", "age"])
+    design = pd.get_dummies(batch).assign(age=cohort.clinical["age"].to_numpy()).to_numpy(float)
+    model = LinearRegression().fit(design[:100], shifted[:100])
+    expected = shifted[100:] - model.predict(design[100:]) + shifted[:100].mean()
+    found = preprocessor.transform(cohort.select(cohort.patients[100:])).omics["mirna"]
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+    with pytest.raises(InputError, match="'group' is needed"):
+        preprocessor.transform(Cohort({"mirna": shifted}))
+    with pytest.raises(InputError, match="outcome"):
+        fitted(cohort, adjust=["event"])
+
+
+def test_features_match_across_spellings_and_by_a_map(rng, tmp_path):
+    table = frame(rng.normal(size=(20, 6))).set_axis(
+        ["ENSG01.5", "HLA-A", "1-Mar", "TP53", "MYC", "lost"], axis=1
+    )
+    preprocessor, prepared = fitted(Cohort({"mrna": table}))
+    new = table.set_axis(["ENSG01.9", "HLA.A", "X1.Mar", "tp53", "4609", "other"], axis=1)
+    new = pd.concat([new.assign(tp53=new["tp53"] + 1), new["tp53"] - 1], axis=1).iloc[:, ::-1]
+    (tmp_path / "map.tsv").write_text("4609\tMYC\n1\tA1BG\n")
+    replayed = preprocessor.transform(Cohort({"MRNA": new}), feature_map=tmp_path / "map.tsv")
+    expected = as_frame(prepared, "mrna").assign(lost=table["lost"].median())
+    np.testing.assert_allclose(replayed.omics["mrna"], expected, atol=1e-6)
+    with pytest.raises(InputError, match="2 of the model's 6 mrna features"):
+        preprocessor.transform(Cohort({"mrna": table.iloc[:, :2]}))
+
+
+def test_genes_absent_from_a_maf_are_not_mutated(rng):
+    preprocessor, _ = fitted(Cohort({"mutations": frame(rng.random((30, 6)) < 0.7)}))
+    new = pd.DataFrame({"f2": [1]}, ["new"])
+    new.attrs["format"] = "MAF"
+    assert preprocessor.transform(Cohort({"mutations": new})).omics["mutations"].tolist() == [
+        [0, 0, 1, 0, 0, 0]
+    ]
+
+
+@pytest.mark.parametrize("n_patients", [1, 30])
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("mirna", np.exp2),
+        ("mirna", lambda logs: logs - 8),
+        ("mrna", np.log1p),
+        ("methylation", lambda beta: np.log2(beta / (1 - beta))),
+    ],
+)
+def test_another_scale_is_refused(demo, name, change, n_patients):
+    with pytest.raises(InputError, match=f"{name} is on another scale"):
+        fitted(demo)[0].transform(Cohort({name: change(demo.omics[name][:n_patients])}))
+
+
+def test_standardize_brings_another_platform_to_the_training_scale(demo, rng):
+    preprocessor, prepared = fitted(demo)
+    logs = demo.omics["mirna"]
+    other = Cohort({"mirna": logs * rng.uniform(0.5, 2, 120) - 20})
+    found = as_frame(preprocessor.transform(other, standardize=True), "mirna")
+    np.testing.assert_allclose(found, as_frame(prepared, "mirna").loc[logs.index], atol=1e-3)
+    with pytest.raises(InputError, match="at least 10"):
+        preprocessor.transform(other.select(logs.index[:3]), standardize=True)
