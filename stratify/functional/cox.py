@@ -55,7 +55,7 @@ def _sort_key(time: Tensor, event: Tensor) -> Tensor:
     shortest = time.min().item()
     if not math.isfinite(shortest):
         raise ValueError("time has missing values: leave those patients out.")
-    # Non-negative floats order as their bits do, and torch sorts integers faster. The event takes the last bit.
+    # Non-negative floats order as their bits do, and integers sort faster. The event takes the last bit.
     bits = (time.double() - shortest).abs_().view(torch.int64)
     return torch.add(event, bits >> 1, alpha=-2)
 
@@ -66,7 +66,7 @@ def likelihood_terms(hazard: Tensor, sets: RiskSets) -> tuple[Tensor, Tensor]:
     at_risk = total.index_select(-1, sets.end)
     if sets.fraction is not None:
         at_risk = at_risk.lerp(total.index_select(-1, sets.start), sets.fraction)
-    at_risk = at_risk.clamp_min(1e-300)
+    at_risk = at_risk.clamp_min_(1e-300)
     rate = sets.event / at_risk
     jumps = torch.zeros_like(total)
     if sets.fraction is not None:
@@ -140,6 +140,14 @@ def cox_loss(
     if peak - lowest < _WIDEST_SAFE_SPREAD:
         return _Loss.apply(scores, sets, peak, count)
     return (_loss_in_logs(scores, sets) / count).to(scores.dtype)
+
+
+def martingale_residuals(scores: Tensor, time: Tensor, event: Tensor, include: Tensor) -> Tensor:
+    """Observed minus expected events of (..., n) scores among the patients of `include`; 0 for the others."""
+    sets = risk_sets(time, event, "breslow", include)
+    hazard = ((scores.double() - scores.max()).exp() * include)[..., sets.order]
+    residuals = sets.event - likelihood_terms(hazard, sets)[1]
+    return residuals[..., sets.order.argsort()].to(scores.dtype)
 
 
 def elastic_net_penalty(weights: Tensor, l1_ratio: float = 0.5, factors: Tensor | None = None) -> Tensor:

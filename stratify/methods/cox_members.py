@@ -1,0 +1,125 @@
+"""The linear Cox models that CoxRisk combines, each fitted on every fold and on all patients at once."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize, pad
+
+from stratify.functional.correlation import principal_axes
+from stratify.functional.cox import cox_loss, martingale_residuals
+from stratify.functional.cox_path import cox_path, penalty_grid
+
+N_COMPONENTS = 40
+N_SCREENED = 100
+# Prior variances of an omic's log hazard: from almost no signal to more than cohorts are known to have.
+PRIOR_VARIANCES = (0.03, 0.1, 0.3, 1.0, 3.0)
+# Deviances are noisy in small cohorts, so penalties are averaged, with weights exp(-deviance / temperature).
+RIDGE_TEMPERATURE = 10.0
+SPARSE_TEMPERATURE = 2.0
+TOLERANCE = 1e-6
+
+
+@dataclass(frozen=True)
+class Folds:
+    """Follow-up (n,), and (f + 1, n) training masks: one for each fold, then one with every patient."""
+
+    time: Tensor
+    event: Tensor
+    training: Tensor
+
+    def among(self, present: Tensor) -> "Folds":
+        return Folds(self.time[present], self.event[present], self.training[:, present])
+
+    def out_of_fold(self, scores: Tensor) -> Tensor:
+        """From (f + 1, ..., n) scores, each patient's under the model that did not see them."""
+        unseen = ~self.training.view(len(scores), *[1] * (scores.ndim - 2), -1)
+        return (scores * unseen).sum(0)
+
+    def candidate_shares(self, scores: Tensor, temperature: float) -> Tensor:
+        """(k,) weights of the candidates behind (f + 1, k, n) scores, by their held-out deviance."""
+        deviance = scores.new_zeros(scores.shape[1])
+        for of_fold, rows in zip(scores[:-1], self.training[:-1], strict=True):
+            deviance += 2 * cox_loss(of_fold, self.time, self.event, reduction="sum")
+            deviance -= 2 * cox_loss(of_fold[:, rows], self.time[rows], self.event[rows], reduction="sum")
+        return (-deviance / temperature).softmax(0)
+
+
+class Member(NamedTuple):
+    """Feature weights (f + 1, p), and the penalty that they were fitted at, on average."""
+
+    weights: Tensor
+    penalty: float
+
+
+def associations(x: Tensor, residuals: Tensor, training: Tensor) -> Tensor:
+    """(f + 1, p) score-test statistics of (n, p) centred features, each from one training set alone."""
+    shares = normalize(training.to(x.dtype), p=1)
+    variances = shares @ x.square() - (shares @ x).square()
+    varies = variances > 1e-5 * x.square().mean(0)
+    return (normalize(residuals).to(x.dtype) @ x * variances.rsqrt()).where(varies, 0)
+
+
+def ridge_member(x: Tensor, folds: Folds, generator: torch.Generator) -> Member:
+    """Ridge Cox on one omic, whose features count by their association with survival.
+
+    The ridge is solved in the span of the leading components and of the likelihood's gradient.
+    """
+    residuals = martingale_residuals(torch.zeros_like(folds.time), folds.time, folds.event, folds.training)
+    relevance = associations(x, residuals, folds.training).abs()
+    bases = []
+    for rows, scale, residual in zip(folds.training, relevance, residuals.to(x.dtype), strict=True):
+        weighted = x[rows]
+        weighted = weighted.sub_(weighted.mean(0)).mul_(scale)
+        if not weighted.any():
+            bases.append(x.new_zeros(x.shape[1], N_COMPONENTS + 1))
+            continue
+        axes = principal_axes(weighted, N_COMPONENTS, generator=generator)
+        gradient = normalize(residual[rows] @ weighted, dim=0)
+        beyond = normalize(gradient - axes @ (gradient @ axes), dim=0, eps=0.01)
+        axes = pad(torch.column_stack([axes, beyond]), (0, N_COMPONENTS - axes.shape[1]))
+        bases.append(axes * scale[:, None] * len(weighted) ** 0.5 / (weighted @ axes).norm())
+    basis = torch.stack(bases)
+    components = x @ basis
+    precisions = 1 / x.new_tensor(PRIOR_VARIANCES)
+    penalties = precisions / folds.training.sum(1, keepdim=True).clamp_min(1)
+    path = cox_path(
+        components,
+        folds.time,
+        folds.event,
+        penalties,
+        l1_ratio=0,
+        include=folds.training,
+        tolerance=TOLERANCE,
+    )
+    shares = folds.candidate_shares(path @ components.mT, RIDGE_TEMPERATURE)
+    return Member((basis @ (shares @ path)[..., None])[..., 0], float((shares @ penalties[-1].log()).exp()))
+
+
+def sparse_member(omics: list[Tensor], clinical: Tensor, folds: Folds) -> Member:
+    """Elastic net on the standardised features, of any omic, that add most to the (n,) clinical score.
+
+    Returns weights for the omics side by side. The clinical score is refitted with them, unpenalised.
+    """
+    residuals = martingale_residuals(clinical, folds.time, folds.event, folds.training)
+    strength = torch.cat([associations(x, residuals, folds.training).abs() for x in omics], 1)
+    chosen = strength.topk(min(N_SCREENED, strength.shape[1])).indices
+    screened, first = omics[0].new_zeros(*chosen.shape, len(clinical)), 0
+    for x in omics:
+        own = (chosen >= first) & (chosen < first + x.shape[1])
+        screened[own] = x.T[chosen[own] - first]
+        first += x.shape[1]
+    scale = screened.std(-1).clamp_min(1e-12).reciprocal().where(strength.gather(1, chosen) > 0, 0)
+    design = torch.cat(
+        [(screened * scale[..., None]).mT, clinical[:, None].to(scale).expand(len(chosen), -1, 1)], 2
+    )
+    factors = pad(torch.ones_like(scale[0]), (0, 1))
+    survival = folds.time, folds.event
+    penalties = penalty_grid(design[-1], *survival, n_penalties=8, smallest=0.1, factors=factors)
+    path = cox_path(
+        design, *survival, penalties, factors=factors, include=folds.training, tolerance=TOLERANCE
+    )
+    shares = folds.candidate_shares(path @ design.mT, SPARSE_TEMPERATURE)
+    weights = torch.zeros_like(strength).scatter_(1, chosen, (shares @ path)[:, :-1] * scale)
+    return Member(weights, float((shares @ penalties.log()).exp()))
