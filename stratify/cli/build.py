@@ -38,7 +38,7 @@ def load_cohort(data: Settings, known_features: Sequence[str] = ()) -> Cohort:
     for option, form in _TABLES.items():
         if not isinstance(data.get(option), dict | None):
             raise InputError(f"data.{option}={data[option]} lacks a name. Write data.{option}.{form}.")
-    omics = None if data["omics"] is None else [str(name) for name in data["omics"]]
+    omics = data["omics"]
     if loader is read_cohort:
         cohort = read_cohort(**arguments, omics=omics, known_features=known_features)
     else:
@@ -59,7 +59,7 @@ def build_estimator(settings: Settings, device: str, *, for_report: bool = False
     arguments = checked_arguments(kind, own, "method", name, hidden=[*_COMMON, "trainer"])
     arguments = {key: _with_objects(value, f"method.{key}") for key, value in arguments.items()}
     arguments |= {"random_state": settings["seed"], "device": device}
-    arguments["adjust"] = [str(column) for column in settings["data"]["adjust"]]
+    arguments["adjust"] = settings["data"]["adjust"]
     if for_report:
         arguments = {key: value for key, value in _FOR_REPORT.items() if key in parameters} | arguments
     if "n_clusters" in parameters:

@@ -25,7 +25,7 @@ def describe_failure(error: Exception) -> str:
 def quiet_libraries() -> Iterator[None]:
     """What a user must know reaches them as a note, so warnings and logs are only noise."""
     before = logging.root.manager.disable
-    logging.disable(logging.WARNING)
+    logging.disable()
     try:
         with warnings.catch_warnings(action="ignore"):
             yield

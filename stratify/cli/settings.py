@@ -24,7 +24,7 @@ GROUPS = ("task", "method", "data", "trainer", "experiment")
 _TABLES = ("data.where", "data.kinds", "data.orientation", "label_names")
 # Their keys are checked later, against the parameters of what they configure.
 _OPEN = ("method", "trainer", "evidence")
-_LISTS = ("data.omics", "gpus", "cohorts")
+_NAME_LISTS = ("data.omics", "data.adjust", "cohorts")
 
 
 def hydra_session() -> initialize_config_module:
@@ -65,8 +65,11 @@ def group_choices(group: str, config_dir: str | None = None) -> list[str]:
 
 def conform(name: str, value: Any, default: Any) -> Any:
     """The value in the form of its default. Without this check, `overwrite=no` would count as true."""
-    if isinstance(default, list | tuple) or name in _LISTS:
-        return value if isinstance(value, list) else default if value is None else [value]
+    if isinstance(default, list | tuple) or name in (*_NAME_LISTS, "gpus"):
+        if value is None:
+            return default
+        items = value if isinstance(value, list) else [value]
+        return [str(item) for item in items] if name in _NAME_LISTS else items
     if isinstance(default, bool):
         if not isinstance(value, bool):
             raise InputError(f"{name}={value}: write true or false.")

@@ -64,7 +64,12 @@ class Terminal:
     def table(self, frame: "pd.DataFrame", title: str | None = None) -> None:
         """A frame, without its index and its empty columns."""
         frame = frame.dropna(axis="columns", how="all")
-        table = Table(box=box.SIMPLE_HEAD, title=Text(title, "bold") if title else None, title_justify="left")
+        table = Table(
+            box=box.SIMPLE_HEAD,
+            collapse_padding=True,
+            title=Text(title, "bold") if title else None,
+            title_justify="left",
+        )
         for name, dtype in frame.dtypes.items():
             justify: Any = "right" if dtype.kind in "iuf" else "left"
             table.add_column(Text(str(name).replace("_", " ")), justify=justify, overflow="fold")

@@ -51,7 +51,10 @@ def half_splits(cohort: Cohort, n_splits: int, seed: int) -> pd.DataFrame:
 
 
 def score_risk_model(model: RiskModel, cohort: Cohort, is_train: pd.Series) -> dict[str, Any]:
-    """Fit on the patients marked True, and score those marked False. `seconds` covers both."""
+    """Fit on the patients marked True, and score those marked False. `seconds` covers both.
+
+    `c_index_clinical` is that of the model's baseline, a Cox model of clinical columns alone.
+    """
     is_train = is_train[is_train.index.isin(cohort.patients)]
     train, test = cohort.select(is_train.index[is_train]), cohort.select(is_train.index[~is_train])
     start = time.perf_counter()
@@ -60,13 +63,17 @@ def score_risk_model(model: RiskModel, cohort: Cohort, is_train: pd.Series) -> d
     survival = survival_of(test)
     scored = survival.usable & np.isfinite(risk)
     arrays = np.log(risk[scored]), survival.time[scored], survival.event[scored]
-    scores, times, events = (torch.from_numpy(array) for array in arrays)
-    return {
+    log_risk, times, events = (torch.from_numpy(array) for array in arrays)
+    scores = {
         "n_patients": int(scored.sum()),
-        "c_index": concordance_index(scores, times, events).item(),
-        "cox_p": cox_score_p(scores, times, events),
+        "c_index": concordance_index(log_risk, times, events).item(),
+        "cox_p": cox_score_p(log_risk, times, events),
         "seconds": seconds,
     }
+    if model.clinical_model_ is not None:
+        baseline = model.clinical_model_.log_risk(test.clinical).cpu()[torch.from_numpy(scored)]
+        scores["c_index_clinical"] = concordance_index(baseline, times, events).item()
+    return scores
 
 
 def cox_score_p(scores: torch.Tensor, times: torch.Tensor, events: torch.Tensor) -> float:

@@ -21,6 +21,7 @@ COLUMNS = {
     "silhouette": "float64",
     "logrank_p": "float64",
     "c_index": "float64",
+    "c_index_clinical": "float64",
     "cox_p": "float64",
     "seconds": "float64",
     "caveat": "object",
@@ -45,7 +46,7 @@ def by_cohort(table: pd.DataFrame) -> pd.DataFrame:
         significant=p.lt(SIGNIFICANCE).astype(float).where(p.notna()),
         failed=table["error"].notna(),
     )
-    means = ["ari", "minus_log10_p", "capped", "significant", "c_index", "seconds"]
+    means = ["ari", "minus_log10_p", "capped", "significant", "c_index", "c_index_clinical", "seconds"]
     groups = scores.groupby([*_SETTING, "cohort"], sort=False)
     return groups.agg({**dict.fromkeys(means, "mean"), "failed": "sum"}).reset_index()
 
@@ -65,6 +66,7 @@ def summarize(table: pd.DataFrame) -> pd.DataFrame:
         mean_capped_minus_log10_p=("capped", "mean"),
         mean_c_index=("c_index", "mean"),
         median_c_index=("c_index", "median"),
+        mean_c_index_clinical=("c_index_clinical", "mean"),
         median_seconds=("seconds", "median"),
         failed=("failed", "sum"),
     )

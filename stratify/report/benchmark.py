@@ -27,8 +27,10 @@ _HEADINGS = {
     "mean_capped_minus_log10_p": "mean -log10 p (max 4)",
     "mean_c_index": "mean C",
     "median_c_index": "median C",
+    "mean_c_index_clinical": "clinical only",
     "median_seconds": "seconds",
 }
+_DETAILS = ["median_minus_log10_p", "mean_capped_minus_log10_p", "median_c_index"]
 _PANEL_GAP = 0.04
 
 
@@ -61,14 +63,22 @@ def plot_benchmark(table: pd.DataFrame, ax: Axes) -> None:
     legend_above(ax, [*dots, mean], [*settings, "mean"], columns=len(settings) + 1)
 
 
-def readable_summary(table: pd.DataFrame) -> pd.DataFrame:
-    """The summary with short headings, and without the columns that say nothing."""
-    summary = summarize(table).dropna(axis="columns", how="all")
+def readable_summaries(table: pd.DataFrame, *, brief: bool = False) -> dict[str, pd.DataFrame]:
+    """The summaries of subtyping and of risk, with short headings. `brief` ones fit a terminal."""
+    summary = summarize(table)
+    if brief:
+        pooled = summary["k"].str.contains(" ").any()
+        summary = summary[~(summary["k"].str.isdigit() & pooled)].drop(columns=_DETAILS)
     idle = {"omics": ALL_OMICS, "k": "", "tests": 0, "failed": 0}
-    summary = summary.drop(columns=[name for name, value in idle.items() if summary[name].eq(value).all()])
-    if "significant" in summary and summary["significant"].dropna().mod(1).eq(0).all():
-        summary = summary.astype({"significant": "Int64"})
-    return summary.rename(columns=_HEADINGS)
+    parts = {}
+    for title, part in summary.groupby(
+        summary["k"].eq("").map({False: "Subtypes", True: "Risk"}), sort=False
+    ):
+        part = part.drop(columns=[name for name, value in idle.items() if part[name].eq(value).all()])
+        if part["significant"].dropna().mod(1).eq(0).all():
+            part = part.astype({"significant": "Int64"})
+        parts[str(title)] = part.dropna(axis="columns", how="all").rename(columns=_HEADINGS)
+    return parts
 
 
 def caveats(table: pd.DataFrame) -> list[str]:
@@ -87,7 +97,7 @@ def benchmark_report(table: pd.DataFrame, settings: Mapping[str, Any] | None = N
     )
     caption = "Each dot is a cohort at one K, averaged over seeds and splits."
     figure = Plot("benchmark", partial(plot_benchmark, table), caption, (size[0], max(size[1], 0.8)))
-    summary = readable_summary(table)
+    summaries = [Table(part, title, len(part)) for title, part in readable_summaries(table).items()]
     answer: list[str | Caution] = [
         f"This compares {count(table['method'].nunique(), 'method')} on "
         f"{count(table['cohort'].nunique(), 'cohort')}: {join(table['cohort'].unique(), 12)}."
@@ -106,7 +116,7 @@ def benchmark_report(table: pd.DataFrame, settings: Mapping[str, Any] | None = N
         title="Benchmark",
         answer=answer,
         sections=[
-            Section("Summary", [figure, Table(summary, max_rows=len(summary))]),
+            Section("Summary", [figure, *summaries]),
             Section("Cohort by cohort", [_cohort_table(table, name) for name in _PANELS]),
             Section("Failed cells", [Table(failures)]),
         ],
@@ -131,8 +141,8 @@ def _scores(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _cohort_table(table: pd.DataFrame, score: str) -> Table:
-    scores = _scores(table).dropna(subset=score).rename(columns={"row": "method ", "k": "K"})
-    wide = scores.pivot_table(index=["K", "method "], columns="cohort", values=score, sort=False)
+    scores = _scores(table).dropna(subset=score)
+    wide = scores.pivot_table(index=["k", "row"], columns="cohort", values=score, sort=False)
     return Table(wide.rename_axis(index=["K", "method"]), _PANELS[score], max_rows=len(wide), folded=True)
 
 

@@ -17,7 +17,7 @@ from stratify.cli.terminal import Terminal
 from stratify.errors import InputError
 from stratify.evaluation.benchmark_summary import by_cohort, summarize, tidy_table
 from stratify.methods.subtyper import Subtyper
-from stratify.report.benchmark import benchmark_report, caveats, readable_summary
+from stratify.report.benchmark import benchmark_report, caveats, readable_summaries
 from stratify.report.tables import write_table
 
 _CELLS = "cells.json"
@@ -27,7 +27,7 @@ _NAMES = ("benchmark.tsv", "summary.tsv", "cohorts.tsv", "report.html", "figures
 def run_benchmark(
     settings: Settings, launcher_options: Sequence[str], config_dir: str | None, terminal: Terminal
 ) -> None:
-    jobs = dict(_plan(settings, config_dir))
+    jobs = dict(plan_benchmark(settings, config_dir))
     cells = {key: job for job in jobs.values() for key in job["cells"]}
     folder = Path(settings["out"]).expanduser()
     inputs = {path for job in jobs.values() for path in input_paths(job)}
@@ -73,7 +73,8 @@ def _write(results: dict[str, Rows], settings: Settings, output: Output, termina
         write_config(settings, output.staged)
         write_json(output.staged / _CELLS, results)
         output.publish([key for key, rows in results.items() if not _failed(rows)])
-    terminal.table(readable_summary(table))
+    for title, summary in readable_summaries(table, brief=True).items():
+        terminal.table(summary, title)
     terminal.notes(caveats(table))
     if len(failures):
         method, cohort, error = failures[["method", "cohort", "error"]].iloc[0]
@@ -82,7 +83,7 @@ def _write(results: dict[str, Rows], settings: Settings, output: Output, termina
     terminal.say(f"Report: {output.folder / 'report.html'}")
 
 
-def _plan(settings: Settings, config_dir: str | None) -> Iterator[tuple[str, Settings]]:
+def plan_benchmark(settings: Settings, config_dir: str | None) -> Iterator[tuple[str, Settings]]:
     """The jobs by name. Each holds its cells under keys that change with anything that their results do."""
     _check_grid(settings)
     cohorts = _cohorts(settings)
@@ -134,7 +135,7 @@ def _is_count(value: Any, least: int) -> bool:
 
 def _cohorts(settings: Settings) -> dict[str, Settings]:
     """The `data` settings of each cohort."""
-    data, names = settings["data"], [str(name) for name in settings["cohorts"] or ()]
+    data, names = settings["data"], settings["cohorts"] or []
     if "cohort" in data and (names or data["cohort"] is None):
         listing = files("stratify.data").joinpath("tcga_files.tsv").read_text(encoding="utf-8")
         names = names or [line.split()[0] for line in listing.splitlines()[1:]]

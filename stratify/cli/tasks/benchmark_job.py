@@ -72,7 +72,7 @@ class _Runner:
         return {**scores, "method": self.job["name"], "cohort": self.job["cohort"], **place}
 
     def _scorer(self, omics: str) -> Scorer:
-        preprocessor = Preprocessor(adjust=map(str, self.job["data"]["adjust"]))
+        preprocessor = Preprocessor(adjust=self.job["data"]["adjust"])
         return Scorer(self.cohorts[omics], prepared=preprocessor.fit_transform(self.cohorts[omics]))
 
     def _k(self, cell: Cell) -> int | str | None:

@@ -11,7 +11,6 @@ from stratify.cli.results import NAMES, finish, write_patients
 from stratify.cli.run import Run, data_name
 from stratify.cli.settings import required_path
 from stratify.data.cohort import Cohort
-from stratify.data.preprocessing import Preprocessor
 from stratify.data.wording import examples
 from stratify.errors import InputError
 from stratify.evaluation.benchmark_files import read_patient_table
@@ -26,10 +25,10 @@ def run_task(run: Run) -> dict[str, Any]:
         cohort = read_data(run)
         options = subtype_options(run, cohort)
         labels = _read_labels(path, cohort, run.settings["column"])
-        prepared = Preprocessor(adjust=map(str, run.settings["data"]["adjust"])).fit_transform(cohort)
+        adjust = run.settings["data"]["adjust"]
         title = f"Subtypes of {data_name(run.settings['data'])} from {path.name}"
         metrics, notes = report_subtypes(
-            run, output.staged, title, cohort, labels, prepared=prepared, options=options
+            run, output.staged, title, cohort, labels, adjust=adjust, options=options
         )
         write_patients(labels.to_frame(), output.staged)
         return finish(run, output, metrics, notes)

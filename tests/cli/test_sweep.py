@@ -1,0 +1,46 @@
+from pathlib import Path
+
+import pytest
+
+from stratify.data.synthetic import make_cohort
+
+pytestmark = pytest.mark.usefixtures("no_figures")
+
+
+def test_each_job_has_a_folder_and_a_failure_stops_nothing(cli, folder):
+    words = "-m", "method=snf", f"data.path={folder}", "out=out", *cli.quick
+    assert "1 of 3 jobs failed. The first was k-100: K = 100" in cli.error(*words, "k=2,100,3")
+    summary = cli.table("out/summary.tsv")
+    assert summary[["k", "status"]].to_numpy().tolist() == [[2, "done"], [100, "failed"], [3, "done"]]
+    assert summary["ari"][2] == cli.metrics("out/k-3")["ari"]
+    assert {path.name for path in Path("out").glob("[!.]*")} == {"k-2", "k-3", "summary.tsv"}
+
+    written = Path("out/k-2/metrics.json").stat().st_mtime_ns
+    assert "Keeping 2 of 3 jobs" in cli(*words, "k=2,3,4").err
+    assert Path("out/k-2/metrics.json").stat().st_mtime_ns == written
+    assert cli.table("out/summary.tsv")["subtypes"].tolist() == [2, 3, 4]
+    assert "earlier run" in cli.error(*words, "k=2,3,4", "seed=1")
+
+
+def test_a_mistyped_value_stops_the_sweep_before_any_job(cli):
+    assert "no method=snff" in cli.error("-m", "method=snf,snff")
+    assert not list(Path().iterdir())
+
+
+def test_a_sweep_over_cohorts_compares_their_top_features(cli):
+    for name in ("a/data", "b/data"):
+        cli.write_cohort(make_cohort(40, 2, n_features=(300,), separation=2), name)
+    cli("-m", "method=kmeans", "k=2", "data.path=a/data,b/data", "out=out", *cli.quick, "evidence.trees=20")
+    (row,) = cli.table("out/feature_overlap.tsv").itertuples()
+    assert (row.first, row.second, row.jaccard) == ("path-data", "path-data_1", 1)
+
+
+@pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
+def test_a_launcher_gives_the_results_of_single_runs(cli, folder, tmp_path, launcher):
+    words = "method=icluf", f"data.path={folder}", "seed=3", *cli.quick
+    cli("-m", f"hydra/launcher={launcher}", *words, "k=2,4", f"out={tmp_path / 'my sweep'}")
+    for k in (2, 4):
+        cli(*words, f"k={k}", f"out=single{k}")
+        assert cli.table(f"my sweep/k-{k}/subtypes.tsv").equals(cli.table(f"single{k}/subtypes.tsv"))
+        assert cli.metrics(f"my sweep/k-{k}") == cli.metrics(f"single{k}")
+    assert {path.name for path in Path("my sweep").glob("[!.]*")} == {"k-2", "k-4", "summary.tsv"}
