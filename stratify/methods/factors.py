@@ -1,6 +1,6 @@
 """Steps 1 to 3 of SCFA: many low-dimensional representations of each patient."""
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Sized
 from typing import NamedTuple
 
 import torch
@@ -10,11 +10,11 @@ from torch.nn.functional import pad
 from stratify.data.prepared import Prepared
 from stratify.errors import InputError
 from stratify.functional.correlation import principal_axes, standardize_rows
-from stratify.methods.views import View
+from stratify.methods.base import whole_number
+from stratify.methods.views import ProfileView
 from stratify.nn.factor_analysis import FactorAnalysis
 from stratify.storable import storable
 
-JOINT = "all omics"
 NOISE = 0.02
 MIN_SIZE = 3  # with fewer features or patients, correlations leave nothing to factor
 MAX_DENSE_PATIENTS = 256
@@ -34,7 +34,7 @@ class Representations(NamedTuple):
 class FactorEnsemble:
     """Factors of each omic and of their concatenation, at several counts, each on perturbed data.
 
-    After `fit_transform`: `views_` (name -> View), `projections_` (name -> weights, for the views that could
+    After `fit_transform`: `views_` (name -> ProfileView), `projections_` (name -> weights, for the views that could
     be factored, in the order of the representations), `n_factors_` and `notes_`.
     """
 
@@ -48,9 +48,12 @@ class FactorEnsemble:
     ) -> None:
         if setting not in ("default", "original"):
             raise InputError(f"setting={setting!r} is unknown. Use 'default' or 'original'.")
-        if not factor_counts or min(factor_counts) < 1 or n_repeats < 1:
-            raise InputError("Factor counts and the number of repeats must be 1 or more.")
-        self.counts = [int(count) for count in factor_counts for _ in range(n_repeats)]
+        if not isinstance(factor_counts, Sized) or not len(factor_counts):
+            raise InputError(f"factor_counts must be a list such as [5, 6, 7], not {factor_counts!r}.")
+        repeats = range(whole_number("n_repeats", n_repeats, 1))
+        self.counts = [
+            whole_number("Each factor count", count, 1) for count in factor_counts for _ in repeats
+        ]
         self.setting = setting
         self.analysis = analysis or FactorAnalysis()
 
@@ -111,8 +114,8 @@ class FactorEnsemble:
             chunk = slice(start, start + PROJECTION_CHUNK)
             # Double precision keeps a patient's result from depending on the shape of the batch.
             profiles = {name: self.views_[name](x[chunk].double()) for name, x in inputs.items()}
-            if JOINT in self.projections_:
-                profiles[JOINT] = self.views_[JOINT](torch.cat(list(profiles.values()), 1))
+            if self._joint in self.projections_:
+                profiles[self._joint] = self.views_[self._joint](torch.cat(list(profiles.values()), 1))
             views = [
                 self.analysis.project(profiles[name], weights.double()).to(weights) * rows[name][chunk, None]
                 for name, weights in self.projections_.items()
@@ -120,16 +123,21 @@ class FactorEnsemble:
             parts.append(torch.cat(views))
         return self._represent(torch.cat(parts, 1), rows)
 
+    @property
+    def _joint(self) -> str:
+        """The name of the concatenation, which no omic can have."""
+        return " + ".join(self.omics_) + " side by side"
+
     def _rows(self, present: Tensor) -> dict[str, Tensor]:
         """Who is in each view. Filling in a lacking omic would group patients by what they lack."""
         rows = dict(zip(self.omics_, present.T, strict=True))
         complete = torch.ones_like(present[:, 0])
         for name in rows.keys() & self.views_.keys():
             complete &= rows[name]
-        return rows | {JOINT: complete}
+        return rows | {self._joint: complete}
 
     def _fit_views(self, prepared: Prepared, generator: torch.Generator) -> dict[str, Tensor]:
-        self.views_: dict[str, View] = {}
+        self.views_: dict[str, ProfileView] = {}
         profiles: dict[str, Tensor] = {}
 
         def add(name: str, x: Tensor) -> None:
@@ -139,8 +147,8 @@ class FactorEnsemble:
                     f"{name}: left out, as {n} patients by {p} features is too little to factor."
                 )
                 return
-            view = View.fit(
-                x, is_omic=name != JOINT, original=self.setting == "original", generator=generator
+            view = ProfileView.fit(
+                x, is_omic=name != self._joint, original=self.setting == "original", generator=generator
             )
             self.views_[name], profiles[name] = view, view(x)
             if len(view.kept) < p:
@@ -150,7 +158,7 @@ class FactorEnsemble:
             add(name, x[present])
         if len(profiles) > 1:
             rows = self._rows(prepared.present)
-            add(JOINT, torch.cat([x[rows[JOINT][rows[name]]] for name, x in profiles.items()], 1))
+            add(self._joint, torch.cat([x[rows[self._joint][rows[name]]] for name, x in profiles.items()], 1))
         return profiles
 
     def _factor(self, root: Tensor) -> Tensor:

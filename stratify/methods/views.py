@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from stratify.storable import storable
+from stratify.training.global_state import global_state_kept
 
 MAX_CANDIDATES = 10_000
 MAX_FEATURES = 5_000
@@ -13,7 +14,7 @@ MAX_FEATURES = 5_000
 
 @storable
 @dataclass
-class View:
+class ProfileView:
     """The replayable path from an omic, or from the omics side by side, to patients' profiles in 0..1."""
 
     exponentiate: bool
@@ -21,7 +22,7 @@ class View:
     kept: Tensor  # the candidates that pass the filter
 
     @classmethod
-    def fit(cls, x: Tensor, *, is_omic: bool, original: bool, generator: torch.Generator) -> "View":
+    def fit(cls, x: Tensor, *, is_omic: bool, original: bool, generator: torch.Generator) -> "ProfileView":
         """Learn from (n, p) values. `original` chooses features as the SCFA package does."""
         exponentiate = is_omic and bool(x.max() <= 1)
         values = 10**x - 1 if exponentiate else x
@@ -32,7 +33,8 @@ class View:
         view = cls(exponentiate, candidates, torch.arange(len(candidates), device=x.device))
         if len(candidates) > MAX_FEATURES:
             # Lightning takes seconds to import, and narrow omics never need it.
-            from stratify.training.autoencoder import score_features
+            with global_state_kept():
+                from stratify.training.autoencoder import score_features
 
             view.kept = _largest(
                 score_features(view(x), original=original, generator=generator), MAX_FEATURES

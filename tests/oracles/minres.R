@@ -1,4 +1,4 @@
-# Freezes psych::fa on generated correlations. Run from this folder: Rscript minres.R
+# Freezes psych::fa on generated correlations. Run from the repository root: Rscript tests/oracles/minres.R
 set.seed(1)
 
 make_case <- function(n, k, n_features, strongest) {
@@ -18,5 +18,6 @@ cases <- list(
   make_case(50, 10, 1000, 0.95)
 )
 jsonlite::write_json(
-  list(psych = as.character(packageVersion("psych")), cases = cases), "minres.json", digits = 8, auto_unbox = TRUE
+  list(psych = as.character(packageVersion("psych")), cases = cases),
+  "tests/oracles/minres.json", digits = 8, auto_unbox = TRUE
 )

@@ -9,7 +9,7 @@ import torch
 
 from stratify.data.preprocessing import Preprocessor
 from stratify.data.read import read_cohort
-from stratify.methods.views import View
+from stratify.methods.views import ProfileView
 from stratify.nn.autoencoder import NonNegativeAutoencoder
 from stratify.training.autoencoder import AutoencoderTraining, score_features
 from stratify.training.runner import quiet_trainer
@@ -18,7 +18,7 @@ CPU = torch.device("cpu")
 
 
 def kept(x, seed, original=False):
-    view = View.fit(x, is_omic=True, original=original, generator=torch.Generator().manual_seed(seed))
+    view = ProfileView.fit(x, is_omic=True, original=original, generator=torch.Generator().manual_seed(seed))
     return set(view.columns.tolist())
 
 
