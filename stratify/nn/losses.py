@@ -1,0 +1,89 @@
+"""Losses of the learned fusion. Each maps `Fused` and `Targets` to a scalar."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from stratify.functional.graphs import comparable_pairs, mix_omics, other_omics
+from stratify.nn.cox import CoxHead
+from stratify.nn.network import Fused
+from stratify.storable import storable
+
+
+class Targets(NamedTuple):
+    """What is known of n patients besides their omics. It stays fixed during training."""
+
+    present: Tensor  # (n, V)
+    scored: Tensor  # (n,) the patients whom the loss covers: in validation, the held-out ones
+    profiles: Tensor  # (n, V, d) principal components of each omic's relevant features
+    # The rest is None unless the objective includes survival.
+    prognosis: Tensor | None = None  # (n, V) scores of a `PrognosticIndex`
+    time: Tensor | None = None  # (n,), NaN without usable follow-up
+    event: Tensor | None = None  # (n,)
+
+
+@storable
+class AgreementLoss(nn.Module):
+    """The share of each omic's profile that other patients fail to predict: 0 is perfect, and 1 is chance.
+
+    It averages two predictions: the patient's neighbours in the other omics, and the rest of its subtype.
+    """
+
+    def forward(self, fused: Fused, targets: Targets) -> Tensor:
+        present, profiles = targets.present.T, targets.profiles.transpose(0, 1)
+        neighbours = mix_omics(fused.graphs, other_omics(fused.weights.to(fused.graphs)), present)
+        counted = (present & targets.scored).unsqueeze(-1)
+        errors = torch.stack([_mean_of(links, profiles, present) for links in (neighbours, _peers(fused))])
+        errors = (errors - profiles).square().mean(0)
+        return (errors * counted).sum() / (profiles.square() * counted).sum().clamp_min(1e-12)
+
+
+@storable
+class SurvivalLoss(nn.Module):
+    """The Cox loss of a risk that knows a patient only through its subtype and its fused neighbours."""
+
+    def __init__(self, head: CoxHead) -> None:
+        super().__init__()
+        self.head = head
+
+    def forward(self, fused: Fused, targets: Targets) -> Tensor:
+        return self.head.loss(*self.scores(fused, targets))
+
+    def scores(self, fused: Fused, targets: Targets) -> tuple[Tensor, Tensor, Tensor]:
+        """The log hazard, time and event of the scored patients who have follow-up."""
+        if targets.prognosis is None or targets.time is None or targets.event is None:
+            raise ValueError("SurvivalLoss needs follow-up: set objective to 'survival' or 'mixed'.")
+        present, own = targets.present.T, targets.prognosis.T.unsqueeze(-1)
+        means = (_mean_of(fused.similarity, own, present) + _mean_of(_peers(fused), own, present)) / 2
+        counted = targets.scored & targets.time.isfinite()
+        return self.head(means.squeeze(-1).T)[counted], targets.time[counted], targets.event[counted]
+
+
+@storable
+class MixedLoss(nn.Module):
+    """A weighted sum of losses."""
+
+    def __init__(self, losses: Sequence[nn.Module], weights: Sequence[float]) -> None:
+        super().__init__()
+        self.losses = nn.ModuleList(losses)
+        self.weights = list(weights)
+
+    def forward(self, fused: Fused, targets: Targets) -> Tensor:
+        terms = [
+            weight * loss(fused, targets) for loss, weight in zip(self.losses, self.weights, strict=True)
+        ]
+        return torch.stack(terms).sum()
+
+
+def _peers(fused: Fused) -> Tensor:
+    """(n, n) probabilities that two patients share a subtype."""
+    return fused.memberships @ fused.memberships.T
+
+
+def _mean_of(links: Tensor, values: Tensor, present: Tensor) -> Tensor:
+    """For each omic, the means of the other patients' (V, n, d) values, weighted by (..., n, n) links."""
+    links = links * comparable_pairs(present, links.dtype)
+    # The small term keeps the gradient bounded for a patient without links, whose mean is 0.
+    return links @ values / (links.sum(-1, keepdim=True) + 1e-3)
