@@ -78,6 +78,14 @@ class ClinicalCox:
     def columns(self) -> list[str]:
         return self.encoder.columns
 
+    def applies_to(self, clinical: pd.DataFrame | None) -> bool:
+        """Whether this table has the columns, in a form that can be read."""
+        try:
+            self.encoder.transform(clinical)
+        except InputError:
+            return False
+        return True
+
     def design(self, clinical: pd.DataFrame | None) -> Tensor:
         """(m, q) centred and scaled covariates, then their bends."""
         values = (self.encoder.transform(clinical) - self.centre) / self.scale

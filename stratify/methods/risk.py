@@ -68,6 +68,10 @@ class RiskModel(Estimator):
         curves = self.baseline_.survival(log_risk, grid).cpu().numpy()
         return pd.DataFrame(curves, prepared.patients, pd.Index(grid.cpu().numpy(), name="time"))
 
+    def was_fitted_on(self, cohort: Cohort) -> np.ndarray:
+        """(n,) whether a patient was in the survival fit, with the same id and follow-up."""
+        return np.isin(_fingerprints(cohort), self.fingerprints_)
+
     @property
     def covariate_names(self) -> list[str]:
         """The clinical columns that the risk depends on."""
@@ -101,6 +105,7 @@ class RiskModel(Estimator):
         log_risk = self._fit_risk(prepared, clinical, follow_up, generator)
         self.baseline_ = BaselineHazard(log_risk, *follow_up[1:])
         self.risk_tertiles_ = log_risk.quantile(log_risk.new_tensor([1 / 3, 2 / 3])).exp().tolist()
+        self.fingerprints_ = np.sort(_fingerprints(cohort)[survival.usable])
         self.n_without_follow_up_ = int((~usable).sum())
         if self.n_without_follow_up_:
             self.notes_.append(
@@ -115,3 +120,9 @@ class RiskModel(Estimator):
         cohort = as_cohort(data)
         prepared = self.prepare(cohort, **options)
         return self._log_risk(prepared, cohort.clinical).clamp(-MAX_LOG_RISK, MAX_LOG_RISK), prepared
+
+
+def _fingerprints(cohort: Cohort) -> np.ndarray:
+    survival = survival_of(cohort, min_events=0)
+    table = pd.DataFrame({"time": survival.time, "event": survival.event}, cohort.patients.astype(str))
+    return pd.util.hash_pandas_object(table).to_numpy().view(np.int64)

@@ -1,0 +1,119 @@
+"""How well risks and survival curves fit patients whom the model has not seen."""
+
+import os
+import tempfile
+from types import ModuleType
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy import special
+
+from stratify.evaluation.survival import CROSS_FIT_INFLATION, Z_95, kaplan_meier
+from stratify.functional.concordance import concordance_influence, concordant_pairs
+
+PATIENTS_PER_BIN = 40
+MAX_BINS = 8
+
+
+def concordance_table(
+    risks: pd.DataFrame, outcome: pd.DataFrame, gain: tuple[str, str] | None
+) -> pd.DataFrame:
+    """Harrell's C of each column of `risks`, with a 95% interval, and a row "gain" for a pair's difference.
+
+    If `outcome` has folds, only patients of one fold are compared: two fits' risks are not on one scale.
+    """
+    pairs = [
+        concordant_pairs(
+            torch.tensor(risks.loc[fold.index].to_numpy(float).T),
+            *(torch.tensor(fold[name].to_numpy(float)) for name in ("time", "event")),
+        )
+        for fold in _folds(outcome)
+    ]
+    index, influence = concordance_influence(*(torch.cat(part, -1) for part in zip(*pairs, strict=True)))
+    reach = Z_95 * (CROSS_FIT_INFLATION if "fold" in outcome else 1) ** 0.5
+    rows = {}
+    for name, value, error in zip(risks, index.tolist(), influence.norm(dim=-1).tolist(), strict=True):
+        # On the logit scale the interval stays within 0..1. At either end there is none.
+        width = reach * error / (value * (1 - value)) if 0 < value < 1 else np.nan
+        rows[name] = [value, *special.expit(special.logit(value) + np.array([-width, width]))]
+    if gain:
+        better, base = map(risks.columns.get_loc, gain)
+        value, width = (
+            float(index[better] - index[base]),
+            reach * float((influence[better] - influence[base]).norm()),
+        )
+        rows["gain"] = [value, value - width, value + width]
+    return pd.DataFrame.from_dict(rows, orient="index", columns=["c_index", "lower", "upper"]).rename_axis(
+        "score"
+    )
+
+
+def time_dependent_concordance(curves: pd.DataFrame, outcome: pd.DataFrame) -> float:
+    """Antolini's concordance of (patient x time) survival curves: the mean over folds, weighted by events."""
+    values, weights = [], []
+    for fold in _folds(outcome):
+        time, event = fold["time"].to_numpy(float), fold["event"].to_numpy(np.int32)
+        if (time[event == 1] < time.max()).any():
+            # An event is judged at the next point of the grid, by which the curves have begun to part.
+            steps = np.searchsorted(curves.columns, time).clip(max=curves.shape[1] - 1)
+            survival = np.ascontiguousarray(curves.loc[fold.index].to_numpy().T)
+            values.append(_pycox().concordance.concordance_td(time, event, survival, steps))
+            weights.append(event.sum())
+    return float(np.average(values, weights=weights)) if values else np.nan
+
+
+def brier_scores(curves: pd.DataFrame, outcome: pd.DataFrame) -> pd.Series:
+    """The Brier score at each time of (patient x time) curves, weighted by the inverse chance of censoring."""
+    time, event = outcome["time"].to_numpy(float), outcome["event"].to_numpy(float)
+    uncensored, grid = kaplan_meier(time, 1 - event)["survival"], curves.columns.to_numpy(float)
+    scores = _pycox().ipcw.brier_score(
+        grid,
+        time,
+        event,
+        np.ascontiguousarray(curves.loc[outcome.index].to_numpy().T),
+        np.broadcast_to(uncensored.to_numpy()[:, None], (len(uncensored), len(time))),
+        grid,
+        uncensored.index.to_numpy(float),
+    )
+    return pd.Series(scores, curves.columns)
+
+
+def integrate(scores: pd.Series) -> float:
+    """The mean of a score over the span of its times."""
+    times = scores.index.to_numpy(float)
+    return float(np.trapezoid(scores, times) / np.ptp(times) if len(times) > 1 else scores.iloc[0])
+
+
+def calibration_table(predicted: pd.Series, outcome: pd.DataFrame, time: float) -> pd.DataFrame:
+    """Predicted against Kaplan-Meier survival at one time, in bins of patients with like predictions."""
+    predicted = predicted.loc[outcome.index]
+    n_bins = int(np.clip(len(outcome) // PATIENTS_PER_BIN, 3, MAX_BINS))
+    rows = []
+    for _, patients in outcome.groupby(equal_groups(predicted, n_bins)):
+        observed = kaplan_meier(patients["time"], patients["event"]).loc[:time].iloc[-1, :3].to_numpy(float)
+        if patients["time"].max() < time and observed[0] > 0:
+            observed = np.full(3, np.nan)
+        rows.append([time, len(patients), predicted[patients.index].mean(), *observed])
+    return pd.DataFrame(rows, columns=["time", "patients", "predicted", "observed", "lower", "upper"])
+
+
+def equal_groups(values: pd.Series, count: int) -> pd.Series:
+    """Group numbers from 0, by rank. Equal values stay together."""
+    return ((values.rank() - 0.5) * count // len(values)).astype(int)
+
+
+def _folds(outcome: pd.DataFrame) -> list[pd.DataFrame]:
+    return [fold for _, fold in outcome.groupby("fold")] if "fold" in outcome else [outcome]
+
+
+def _pycox() -> ModuleType:
+    """Importing pycox makes a data folder beside its code, which fails where packages are read-only."""
+    chosen = "PYCOX_DATA_DIR" in os.environ
+    os.environ.setdefault("PYCOX_DATA_DIR", tempfile.gettempdir())
+    try:
+        from pycox import evaluation
+    finally:
+        if not chosen:
+            del os.environ["PYCOX_DATA_DIR"]
+    return evaluation
