@@ -37,6 +37,7 @@ def scverse_tables(data: Any, name: str = "omic") -> Tables:
 
 
 def read_scverse(path: Path, name: str = "omic") -> Tables:
+    check_size(path.name, path.stat().st_size // 8)
     package = "mudata" if path.suffix.lower() == ".h5mu" else "anndata"
     try:
         module = import_module(package)

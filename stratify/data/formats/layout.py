@@ -49,7 +49,8 @@ def find_layout(rows: list[Row], separator: str, source: str) -> Layout:
     quantities = None
     if len(rows) > top + 2 and _is_second_header(rows[top + 1], rows[top + 2]):
         quantities, first_row = rows[top + 1], top + 2
-        if not any(name.startswith("TCGA") for name in header) and len(set(quantities)) > len(set(header)):
+        firehose = any(column_key(cell) in (*QUANTITIES, "compositeelementref") for cell in quantities)
+        if not firehose and len(set(quantities)) > len(set(header)):
             header, quantities = quantities, None  # the upper row only groups the samples
     body = [row for row in rows[first_row:] if not is_remark(row)]
     if not body:
@@ -94,12 +95,13 @@ def find_id_column(header: Row, body: list[Row]) -> int:
 def _find_ids(header: Row, body: list[Row], columns: list[int], source: str) -> int:
     """The first column, unless it holds values and the names are in another."""
     first, cells = columns[0], _cells(body, columns[0])
-    if ID_HEADER.search(column_key(header[first])) or not all(is_number(c) or is_gap(c) for c in cells):
+    names = 2 * len(set(cells)) > len(cells) and not all(is_number(c) or is_gap(c) for c in cells)
+    if names or ID_HEADER.search(column_key(header[first])):
         return first
     for column in columns[1:]:
         if ID_HEADER.search(column_key(header[column])) and _is_text(body, column):
             return column
-    if any(re.search(r"\d[.,]\d", cell) for cell in cells):
+    if any(is_number(cell) and re.search(r"\d[.,]\d", cell) for cell in cells):
         raise InputError(
             f"{source} has no column of ids: its first column, {header[first]!r}, holds values such as "
             f"{examples(cells[:2])}. Put the ids first, under the header 'id'."

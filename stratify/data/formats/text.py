@@ -16,7 +16,7 @@ import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook
 
 from stratify.data.formats.numbers import is_number
-from stratify.data.limits import MAX_COLUMNS, MAX_LINE
+from stratify.data.limits import MAX_COLUMNS, MAX_LINE, check_size
 from stratify.errors import InputError
 
 Row = list[str]
@@ -171,6 +171,9 @@ def is_remark(row: Row) -> bool:
 
 def spreadsheet_rows(path: Path) -> list[Row]:
     """The first sheet that holds a table."""
+    check_size(
+        path.name, path.stat().st_size // 16, bytes_per_value=150
+    )  # a cell takes under 16 bytes on disk
     try:
         with CalamineWorkbook.from_path(path) as workbook:
             for name in workbook.sheet_names:
