@@ -99,7 +99,8 @@ def _find_ids(header: Row, body: list[Row], columns: list[int], source: str) -> 
     if names or ID_HEADER.search(column_key(header[first])):
         return first
     for column in columns[1:]:
-        if ID_HEADER.search(column_key(header[column])) and _is_text(body, column):
+        has_text = not all(is_number(cell) or is_gap(cell) for cell in _cells(body, column))
+        if has_text and ID_HEADER.search(column_key(header[column])):
             return column
     if any(is_number(cell) and re.search(r"\d[.,]\d", cell) for cell in cells):
         raise InputError(
