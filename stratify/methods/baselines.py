@@ -21,7 +21,7 @@ from stratify.methods.graph import (
     largest_auto_k,
     spectral_partitions,
 )
-from stratify.methods.subtyper import Clustering, Subtyper
+from stratify.methods.subtyper import Clustering, PlainSubtyper
 from stratify.nn.affinity import DensityAffinity
 from stratify.nn.diffusion import CrossDiffusion, NeighbourAverage
 from stratify.nn.view import Views, fit_views
@@ -31,23 +31,8 @@ _RESAMPLES = 50
 _RESAMPLED_COMPONENTS = 100  # each resample holds its own copy of the points
 
 
-class _Baseline(Subtyper):
+class _Baseline(PlainSubtyper):
     """All baselines work on z-scored features."""
-
-    def __init__(
-        self,
-        n_clusters: int | str = "auto",
-        *,
-        compare: Sequence[int] = (),
-        adjust: Sequence[str] = (),
-        random_state: int | None = 0,
-        device: str = "auto",
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.compare = compare
-        self.adjust = adjust
-        self.random_state = random_state
-        self.device = device
 
     def _cluster(
         self, prepared: Prepared, k: int | None, others: Sequence[int], generator: torch.Generator

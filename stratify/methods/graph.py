@@ -8,13 +8,17 @@ import torch
 from torch import Tensor, nn
 
 from stratify.data.prepared import Prepared
+from stratify.functional.distances import squared_distances
+from stratify.functional.scores import silhouette_samples
 from stratify.methods.subtyper import MAX_AUTO_K, Clustering, distinct_patients
+from stratify.nn.fusion import MessagePassingFusion, mean_graph
 from stratify.nn.kmeans import KMeans
 from stratify.nn.spectral import SpectralEmbedding
 from stratify.nn.view import Views
 from stratify.nn.vote import NeighbourVote
 
 FINAL_STARTS = 30
+_BATCH_ENTRIES = 2**21  # more values of K at once than this allows would fall out of a CPU's cache
 
 
 class Partition(NamedTuple):
@@ -52,6 +56,47 @@ def spectral_partitions(
     labels = (clustering or KMeans(FINAL_STARTS))(points, counts, generator=generator).labels
     similarity = similarity.expand(len(ks), -1, -1)
     return {k: Partition(labels[i], similarity[i], points[i, :, :k]) for i, k in enumerate(ks)}
+
+
+def fused_partitions(
+    fusion: MessagePassingFusion,
+    graphs: Tensor,
+    present: Tensor,
+    ks: Sequence[int],
+    generator: torch.Generator,
+    *,
+    weights: Tensor | None = None,
+    track: bool = False,
+) -> dict[int, Partition]:
+    """Fuse (V, n, n) graphs and cluster the result, at each K. `track` follows the first K's silhouette."""
+    embedding = SpectralEmbedding(multiply_by_degree=fusion.original)
+    head = fusion.clustering if type(fusion.clustering) is not KMeans else None
+    size = max(1, _BATCH_ENTRIES * (1 if graphs.is_cpu else 64) // graphs.numel())
+    partitions: dict[int, Partition] = {}
+    for first in range(0, len(ks), size):
+        batch = ks[first : first + size]
+        states = fusion.iterate(
+            graphs,
+            torch.tensor(batch, device="cpu"),
+            generator=fork(generator),
+            present=present,
+            weights=weights,
+        )
+        follow = fusion.original or (track and first == 0)
+        silhouettes: dict[int, list[float]] = {k: [] for k in batch}
+        for iteration, state in enumerate(states):
+            if not follow and iteration < fusion.n_iterations:
+                continue
+            found = spectral_partitions(
+                mean_graph(state, present, weights), batch, fork(generator), embedding, head
+            )
+            for k, partition in found.items():
+                if follow:
+                    distances = squared_distances(partition.embedding).sqrt()
+                    silhouettes[k].append(float(silhouette_samples(distances, partition.labels).mean()))
+                if not fusion.original or silhouettes[k][-1] > max(silhouettes[k][:-1], default=-2):
+                    partitions[k] = partition._replace(silhouette_by_iteration=silhouettes[k] or None)
+    return partitions
 
 
 def graph_clustering(

@@ -3,36 +3,28 @@
 from collections.abc import Sequence
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 from stratify.data.prepared import Prepared
 from stratify.data.preprocessing import Preprocessor
 from stratify.errors import InputError
-from stratify.functional.distances import squared_distances
-from stratify.functional.scores import silhouette_samples
 from stratify.methods.base import positive_number, whole_number
 from stratify.methods.graph import (
-    Partition,
     eigengaps,
-    fork,
+    fused_partitions,
     graph_clustering,
     largest_auto_k,
-    spectral_partitions,
 )
 from stratify.methods.subtyper import Clustering, Subtyper
 from stratify.nn.affinity import DenseAffinity, NeighbourGraph
 from stratify.nn.fusion import MessagePassingFusion, Neighbourhood, mean_graph
 from stratify.nn.kernel import GaussianKernel
-from stratify.nn.kmeans import KMeans
-from stratify.nn.spectral import SpectralEmbedding
 from stratify.nn.view import fit_views
 
 _SETTINGS = {
     "default": {"alpha": 1.5, "beta": 1.0, "mu": 1.0},
     "original": {"alpha": 7.5, "beta": 1.5, "mu": 0.05},
 }
-_INNER_TOLERANCE = 1e-3  # the iterations use eigenvectors only for coarse clusters
-_BATCH_ENTRIES = 2**21  # more values of K at once than this allows would fall out of a CPU's cache
 
 
 class ICluF(Subtyper):
@@ -97,7 +89,6 @@ class ICluF(Subtyper):
             whole_number("n_iterations", self.n_iterations, 0),
             neighbourhood=Neighbourhood(beta, mu, original=original),
             messages=self.messages,
-            embedding=SpectralEmbedding(multiply_by_degree=original, tolerance=_INNER_TOLERANCE),
             clustering=self.clustering,
             along_edges=self.along_edges,
             original=original,
@@ -122,44 +113,3 @@ class ICluF(Subtyper):
             fusion, graphs, views.present, ks, generator, track=self.track_silhouette
         )
         return graph_clustering(k, partitions, views, k_scores=scores)
-
-
-def fused_partitions(
-    fusion: MessagePassingFusion,
-    graphs: Tensor,
-    present: Tensor,
-    ks: Sequence[int],
-    generator: torch.Generator,
-    *,
-    weights: Tensor | None = None,
-    track: bool = False,
-) -> dict[int, Partition]:
-    """Fuse (V, n, n) graphs and cluster the result, at each K. `track` follows the first K's silhouette."""
-    embedding = SpectralEmbedding(multiply_by_degree=fusion.original)
-    head = fusion.clustering if type(fusion.clustering) is not KMeans else None
-    size = max(1, _BATCH_ENTRIES * (1 if graphs.is_cpu else 64) // graphs.numel())
-    partitions: dict[int, Partition] = {}
-    for first in range(0, len(ks), size):
-        batch = ks[first : first + size]
-        states = fusion.iterate(
-            graphs,
-            torch.tensor(batch, device="cpu"),
-            generator=fork(generator),
-            present=present,
-            weights=weights,
-        )
-        follow = fusion.original or (track and first == 0)
-        silhouettes: dict[int, list[float]] = {k: [] for k in batch}
-        for iteration, state in enumerate(states):
-            if not follow and iteration < fusion.n_iterations:
-                continue
-            found = spectral_partitions(
-                mean_graph(state, present, weights), batch, fork(generator), embedding, head
-            )
-            for k, partition in found.items():
-                if follow:
-                    distances = squared_distances(partition.embedding).sqrt()
-                    silhouettes[k].append(float(silhouette_samples(distances, partition.labels).mean()))
-                if not fusion.original or silhouettes[k][-1] > max(silhouettes[k][:-1], default=-2):
-                    partitions[k] = partition._replace(silhouette_by_iteration=silhouettes[k] or None)
-    return partitions

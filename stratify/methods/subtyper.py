@@ -168,6 +168,25 @@ class Subtyper(Estimator):
         return replace(found, labels=labels, confidence=confidence), rows
 
 
+class PlainSubtyper(Subtyper):
+    """A method with no settings of its own."""
+
+    def __init__(
+        self,
+        n_clusters: int | str = "auto",
+        *,
+        compare: Sequence[int] = (),
+        adjust: Sequence[str] = (),
+        random_state: int | None = 0,
+        device: str = "auto",
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.compare = compare
+        self.adjust = adjust
+        self.random_state = random_state
+        self.device = device
+
+
 def distinct_patients(prepared: Prepared) -> int:
     """How many different profiles there are, counted no further than K can go."""
     sums = [values.sum(1) for values in prepared.omics.values()]

@@ -99,7 +99,9 @@ class MessagePassingFusion(nn.Module):
         self.n_iterations = n_iterations
         self.neighbourhood = Neighbourhood(original=original) if neighbourhood is None else neighbourhood
         self.messages = CrossOmicMessages() if messages is None else messages
-        self.embedding = SpectralEmbedding(multiply_by_degree=original) if embedding is None else embedding
+        # The iterations use eigenvectors only for coarse clusters.
+        default = SpectralEmbedding(multiply_by_degree=original, tolerance=1e-3)
+        self.embedding = default if embedding is None else embedding
         self.clustering = KMeans() if clustering is None else clustering
         self.along_edges = along_edges and not original
         self.original = original

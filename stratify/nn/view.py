@@ -5,21 +5,28 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from stratify.functional.distances import squared_distances
+from stratify.functional.distances import squared_distances, unit_rows
 from stratify.storable import storable
 
 
 @storable
 class View(nn.Module):
-    """Centres features on the training patients; by option it first centres each patient, or z-scores."""
+    """Centres features on the training patients.
+
+    By option it first centres each patient, z-scores the features, or scales each point to `unit` length, which
+    turns squared distances into 2 (1 - cosine).
+    """
 
     shift: Tensor
     scale: Tensor
 
-    def __init__(self, *, centre_patients: bool = False, standardize: bool = False) -> None:
+    def __init__(
+        self, *, centre_patients: bool = False, standardize: bool = False, unit: bool = False
+    ) -> None:
         super().__init__()
         self.centre_patients = centre_patients
         self.standardize = standardize
+        self.unit = unit
         self.register_buffer("shift", torch.zeros(()))
         self.register_buffer("scale", torch.ones(()))
 
@@ -29,18 +36,21 @@ class View(nn.Module):
         means = shares @ values
         self.shift = means - means.mean() if self._centres(values) else means
         if self.standardize:
-            self.scale = torch.ones_like(means)
             count = present.sum()
-            variances = shares @ self(values).square_() * count / (count - 1).clamp_min(1)
+            variances = shares @ self._centred(values).square_() * count / (count - 1).clamp_min(1)
             self.scale = torch.where(variances > 1e-12 * variances.max(), variances, torch.inf).rsqrt()
         return self
 
     def forward(self, values: Tensor) -> Tensor:
         """Map (..., n, p) values to (..., n, p) points."""
+        points = self._centred(values)
+        if self.standardize:
+            points = points.mul_(self.scale)
+        return unit_rows(points) if self.unit else points
+
+    def _centred(self, values: Tensor) -> Tensor:
         points = values - self.shift
-        if self._centres(values):
-            points = points.sub_(values.mean(-1, keepdim=True))
-        return points.mul_(self.scale) if self.standardize else points
+        return points.sub_(values.mean(-1, keepdim=True)) if self._centres(values) else points
 
     def _centres(self, values: Tensor) -> bool:
         return self.centre_patients and values.shape[-1] > 1  # a lone feature would vanish

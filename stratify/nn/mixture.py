@@ -1,0 +1,63 @@
+"""Sharpening a clustering with a mixture model."""
+
+import torch
+from torch import Tensor, nn
+
+from stratify.functional.scores import indicators
+from stratify.nn.kmeans import cluster_means
+
+_PRIOR_PATIENTS = 2  # a subtype's rates of 0/1 features are shrunk towards the cohort's by this many patients
+_RIDGE = 0.05
+_STRANGER_VOTE = 0.02  # lets a patient move to a subtype that none of its neighbours has
+
+
+class MixtureRefinement(nn.Module):
+    """Moves patients to the subtype that best explains their values and their neighbours' subtypes.
+
+    A graph finds the groups, but draws their borders with distances in which every direction counts alike.
+    Here 0/1 features are Bernoulli within a subtype, and continuous ones Gaussian with a shared covariance.
+    The Gaussian evidence is divided by `temperature`, since it is fitted on the patients that it judges.
+    """
+
+    def __init__(self, n_steps: int = 30, temperature: float = 6.0) -> None:
+        super().__init__()
+        self.n_steps = n_steps
+        self.temperature = temperature
+
+    def forward(
+        self, labels: Tensor, similarity: Tensor, omics: list[Tensor], binary: list[bool], weights: Tensor
+    ) -> Tensor:
+        """Refine (n,) labels, given (n, n) similarity, (n, d) omics and their (V, n) weights, 0 where absent."""
+        memberships = indicators(labels, dtype=similarity.dtype)
+        k = memberships.shape[-1]
+        for _ in range(self.n_steps):
+            # Soft memberships would let the tempered Gaussians drift into each other.
+            hard = indicators(memberships.argmax(-1), k, similarity.dtype)
+            logits = (similarity @ memberships + _STRANGER_VOTE).log()
+            for values, is_binary, weight in zip(omics, binary, weights.unsqueeze(-1), strict=True):
+                if is_binary:
+                    logits = logits + weight * _bernoulli(values, memberships * (weight > 0))
+                else:
+                    logits = logits + weight * _gaussian(values, hard * (weight > 0)) / self.temperature
+            all_survive = indicators(logits.argmax(-1), k).amax(-2).amin() > 0
+            memberships = torch.where(all_survive, logits.softmax(-1), memberships)
+        return memberships.argmax(-1)
+
+
+def _bernoulli(values: Tensor, memberships: Tensor) -> Tensor:
+    """(n, K) log-likelihoods."""
+    counts, sizes = memberships.T @ values, memberships.sum(0).unsqueeze(-1)
+    overall = counts.sum(0) / sizes.sum().clamp_min(1)
+    rates = ((counts + _PRIOR_PATIENTS * overall) / (sizes + _PRIOR_PATIENTS)).clamp(1e-6, 1 - 1e-6)
+    return values @ rates.logit().T + (1 - rates).log().sum(-1)
+
+
+def _gaussian(values: Tensor, members: Tensor) -> Tensor:
+    """(n, K) log-likelihoods, up to a constant for each patient."""
+    means = cluster_means(members, values)
+    residuals = values * members.sum(-1, keepdim=True) - members @ means
+    covariance = residuals.T @ residuals / members.sum().clamp_min(1)
+    ridge = (_RIDGE * covariance.diagonal().mean()).clamp_min(1e-6)
+    covariance = covariance + torch.diag(ridge.expand(len(covariance)))
+    directions = torch.linalg.solve_ex(covariance, means.T).result
+    return values @ directions - (means.T * directions).sum(0) / 2
