@@ -1,5 +1,6 @@
 """Whether something other than the tumours' biology could have made the subtypes."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 from stratify.data.clinical import STANDARD_NAMES
 from stratify.data.cohort import Cohort
 from stratify.data.endpoints import column_key
-from stratify.data.kinds import EXPRESSION
+from stratify.data.kinds import EXPRESSION, UNLOGGED
 from stratify.data.matrix import row_blocks
 from stratify.evaluation.clinical import BATCH_NAME, Variable, as_variable, associate, words
 from stratify.evaluation.groups import as_groups
@@ -60,12 +61,17 @@ def _technical(
         blocks = [values[rows] for rows in row_blocks(values)]
         gaps = np.concatenate([np.isnan(block).mean(1) for block in blocks])
         yield f"missing values in {name}", Variable("numeric", pd.Series(gaps, frame.index))
-        if kind in EXPRESSION:
-            depth = np.concatenate([_log_total(block, logged=kind == "log") for block in blocks])
+        if kind in EXPRESSION or (kind == "continuous" and _is_logged_expression(name, blocks[0])):
+            depth = np.concatenate([_log_total(block, logged=kind not in UNLOGGED) for block in blocks])
             if depth.std() > EVEN_DEPTH:
                 yield f"library size of {name}", Variable("numeric", pd.Series(depth, frame.index))
     patterns = present.groupby(list(present.columns)).ngroup()
     yield "which omics are present", Variable("categorical", as_groups(patterns))
+
+
+def _is_logged_expression(name: str, values: np.ndarray) -> bool:
+    """Logs without a floor pass for continuous. Unlike z-scores and ratios, they are not centred."""
+    return bool(re.search("rna|expr", name, re.IGNORECASE)) and np.nansum(values) > values.size
 
 
 def _log_total(values: np.ndarray, logged: bool) -> np.ndarray:

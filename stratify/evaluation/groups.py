@@ -9,6 +9,8 @@ import pandas as pd
 def as_groups(labels: Any) -> pd.Series:
     """Make labels categorical, in natural order ("C2" before "C10"). A categorical keeps its own order."""
     labels = pd.Series(labels)
+    if pd.api.types.infer_dtype(labels.dropna().unique().tolist()) == "boolean":
+        labels = labels.astype(object).map(str, na_action="ignore")  # pandas would take the levels for masks
     if isinstance(labels.dtype, pd.CategoricalDtype):
         return labels.cat.remove_unused_categories()
     if pd.api.types.is_float_dtype(labels) and (labels.dropna() % 1 == 0).all():

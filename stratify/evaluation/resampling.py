@@ -14,9 +14,11 @@ from stratify.evaluation.groups import as_groups
 from stratify.evaluation.options import EvidenceOptions
 from stratify.evaluation.space import Space
 from stratify.evaluation.summary import Scorer, label_agreement
-from stratify.methods.stability import N_PARTS, Stability, resampling_stability
+from stratify.methods.stability import ROUND, resamples, resampling_stability
 
+SHARE = 0.8
 SMALL_COHORT = 300
+QUICK_SIZE, QUICK_SIZE_PER_SUBTYPE = 800, 50  # the most patients in a refit, unless `resamples` is set
 REASSIGNMENTS = 20
 MIN_PATIENTS = 20
 MAX_OMICS_IN_FULL = 4
@@ -28,6 +30,7 @@ class StabilityEvidence:
 
     ari: pd.DataFrame  # a row per resample, a column per K
     patients: pd.Series  # the share of resamples that left each patient's subtype unchanged
+    size: int
     refitted: bool
 
 
@@ -36,9 +39,10 @@ def refit_stability(
 ) -> StabilityEvidence | None:
     """Rerun the model on subsamples of `rows`, for each K among the columns of `by_k`."""
     rows = rows[prepared.present.any(1).cpu()[rows]]
-    count = options.resamples
+    count, size = options.resamples, round(SHARE * len(rows))
     if count is None:
-        count = N_PARTS * (2 if len(rows) <= SMALL_COHORT else 1)
+        count = ROUND * (2 if len(rows) <= SMALL_COHORT else 1)
+        size = min(size, max(QUICK_SIZE, QUICK_SIZE_PER_SUBTYPE * model.n_clusters_))
     if not count or len(rows) < max(MIN_PATIENTS, 2 * max(by_k.columns)):
         return None
     generator, ks, by_k = options.generator(), list(by_k.columns), by_k.iloc[rows.numpy()]
@@ -48,8 +52,9 @@ def refit_stability(
         return subsample, model.recluster(_held_omics(prepared.select(rows[subsample])), ks, seed=seed).cpu()
 
     reference = torch.tensor(np.stack([pd.factorize(by_k[k])[0] for k in ks]))
-    stability = resampling_stability(reference, recluster, count, generator)
-    return _evidence(stability, by_k.index, ks, model.n_clusters_, refitted=True)
+    ari, kept = resampling_stability(reference, recluster, resamples(len(rows), size, count, generator))
+    patients = pd.Series(kept[ks.index(model.n_clusters_)].numpy(), by_k.index)
+    return StabilityEvidence(pd.DataFrame(ari.numpy(), columns=ks), patients, size, refitted=True)
 
 
 def _held_omics(prepared: Prepared) -> Prepared:
@@ -76,15 +81,12 @@ def reassignment_stability(
         to_centres = (to_members - (to_members * weights).sum(0) / 2).nan_to_num(torch.inf)
         return (~drawn).nonzero()[:, 0], to_centres[~drawn].argmin(1)[None]
 
-    stability = resampling_stability(codes[None], reassign, count, options.generator())
-    return _evidence(stability, groups.index, [k], k, refitted=False)
-
-
-def _evidence(
-    stability: Stability, patients: pd.Index, ks: list[int], k: int, refitted: bool
-) -> StabilityEvidence:
-    ari = pd.DataFrame(stability.ari.double().numpy(), columns=ks)
-    return StabilityEvidence(ari, pd.Series(stability.kept[ks.index(k)].numpy(), index=patients), refitted)
+    size = round(SHARE * len(codes))
+    ari, kept = resampling_stability(
+        codes[None], reassign, resamples(len(codes), size, count, options.generator())
+    )
+    patients = pd.Series(kept[0].numpy(), groups.index)
+    return StabilityEvidence(pd.DataFrame(ari.numpy(), columns=[k]), patients, size, refitted=False)
 
 
 def omic_subsets(model: Any, prepared: Prepared, scorer: Scorer, groups: pd.Series) -> pd.DataFrame:

@@ -3,25 +3,35 @@
 If the patients are draws from one Gaussian, whatever its covariance, the directions of their principal
 component scores are uniformly random and independent of the components' variances. Null cohorts with the
 observed variances and random directions therefore give an exact test, with nothing to estimate.
+
+0/1 data are lumpy even without clusters, so their null cohorts come from swaps that keep each feature's
+frequency and each patient's burden.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
+from stratify.data.prepared import Prepared
 from stratify.evaluation.options import EvidenceOptions
 from stratify.evaluation.space import Space, principal_components, sample_rows
 from stratify.functional.kmeans import kmeans
 
 SPLITS = (2, 3, 4, 6)
 N_COMPONENTS = 8
+N_BINARY_FEATURES = 50  # they fit in one integer
+SWAP_ROUNDS = 300
 MIN_PATIENTS, MAX_PATIENTS = 20, 500
 OUTLIER_SCORE, MAX_OUTLIERS = 4.5, 3
 DRAWS_PER_BATCH = 100
 LEVEL = 0.05
+
+Null = tuple[Tensor, Callable[[int], Tensor]]  # the (n, d) points, and a maker of (draws, n, d) null cohorts
 
 
 @dataclass
@@ -32,56 +42,53 @@ class StructureTest:
     statistic: float
     null: np.ndarray
     splits: pd.DataFrame
-    n_patients: int
-    n_outliers: int
-    omics: list[str]
+    patients: dict[str, int]  # how many were tested, by kind of data
 
     @property
     def found(self) -> bool:
         return self.p <= LEVEL
 
 
-def single_cluster_test(space: Space, omics: list[str], options: EvidenceOptions) -> StructureTest | None:
+def single_cluster_test(prepared: Prepared, space: Space, options: EvidenceOptions) -> StructureTest | None:
     """Compare the share of variance that k-means leaves unexplained with that in single-cluster cohorts.
 
     The test does not look at any labels, so it stays valid whichever K a method chose.
     """
-    generator = options.generator()
-    rows, used = _complete_block(space.present)
-    rows = rows[sample_rows(len(rows), MAX_PATIENTS, generator)]
-    if not options.null_draws or len(rows) < MIN_PATIENTS:
-        return None
-    scores = _scores_without_outliers(sum(gram[rows][:, rows] for gram in space.grams[used]).double())
-    if not scores.numel():
-        return None
-    unexplained = [_unexplained(scores[None], generator)]
-    for draws in torch.arange(options.null_draws).split(DRAWS_PER_BATCH):
-        noise = torch.randn(len(draws), *scores.shape, generator=generator)
-        directions = torch.linalg.qr(noise - noise.mean(1, keepdim=True)).Q
-        unexplained.append(_unexplained(directions * scores.norm(dim=0), generator))
+    generator, shares, patients = options.generator(), {}, {}
+    binary = torch.tensor([prepared.kinds[name] == "binary" for name in prepared.omics])
+    for kind, omics in (("continuous", ~binary), ("binary", binary)):
+        rows, used = _complete_block(space.present & omics)
+        rows = rows[sample_rows(len(rows), MAX_PATIENTS, generator)]
+        if not options.null_draws or len(rows) < MIN_PATIENTS or not used.any():
+            continue
+        if kind == "binary":
+            tables = [values for values, kept in zip(prepared.omics.values(), used, strict=True) if kept]
+            points, draw = _swapped(
+                torch.cat([table[space.rows[rows]].cpu() > 0 for table in tables], 1), generator
+            )
+        else:
+            points, draw = _rotated(space.grams[used][:, rows][:, :, rows].sum(0).double(), generator)
+        if points.numel():
+            batches = (draw(len(part)) for part in torch.arange(options.null_draws).split(DRAWS_PER_BATCH))
+            parts = [_unexplained(cohorts, generator) for cohorts in chain([points[None]], batches)]
+            shares[kind], patients[kind] = (
+                pd.DataFrame(torch.cat(parts).double().numpy(), columns=SPLITS),
+                len(points),
+            )
+    return _verdict(pd.concat(shares, axis=1, names=["data", "k"]), patients) if shares else None
 
-    # The cohort and the draws are standardised together, which keeps them exchangeable.
-    shares = torch.cat(unexplained).double().numpy().clip(1e-6)
-    logs = np.log(shares)
-    tightness = ((np.median(logs, axis=0) - logs) / _spread(logs)).max(1)
+
+def _verdict(shares: pd.DataFrame, patients: dict[str, int]) -> StructureTest:
+    """The first row is the cohort's. It is standardised along with the draws, so they stay exchangeable."""
+    logs = np.log(shares.to_numpy().clip(1e-6))
+    low, middle, high = np.percentile(logs, [25, 50, 75], axis=0)  # which the cohort's value cannot inflate
+    tightness = ((middle - logs) / ((high - low).clip(1e-6) / 1.349)).max(1)
     splits = pd.DataFrame(
-        {"explained": 1 - shares[0], "explained_in_one_cluster": 1 - shares[1:].mean(0)},
-        index=pd.Index(SPLITS, name="k"),
+        {"explained": 1 - shares.iloc[0], "explained_in_one_cluster": 1 - shares.iloc[1:].mean()}
     )
     return StructureTest(
-        p=float((tightness >= tightness[0]).mean()),
-        statistic=float(tightness[0]),
-        null=tightness[1:],
-        splits=splits,
-        n_patients=len(scores),
-        n_outliers=len(rows) - len(scores),
-        omics=[name for name, kept in zip(omics, used, strict=True) if kept],
+        float((tightness >= tightness[0]).mean()), float(tightness[0]), tightness[1:], splits, patients
     )
-
-
-def _spread(values: np.ndarray) -> np.ndarray:
-    """A standard deviation from the quartiles, so that the cohort's own value cannot inflate it."""
-    return np.subtract(*np.percentile(values, [75, 25], axis=0)).clip(1e-6) / 1.349
 
 
 def _complete_block(present: Tensor) -> tuple[Tensor, Tensor]:
@@ -92,23 +99,69 @@ def _complete_block(present: Tensor) -> tuple[Tensor, Tensor]:
     return covered[best].nonzero()[:, 0], patterns[best]
 
 
+def _rotated(gram: Tensor, generator: torch.Generator) -> Null:
+    scores = _scores_without_outliers(gram)
+
+    def draw(count: int) -> Tensor:
+        noise = torch.randn(count, *scores.shape, generator=generator)
+        return torch.linalg.qr(noise - noise.mean(1, keepdim=True)).Q * scores.norm(dim=0)
+
+    return scores, draw
+
+
 def _scores_without_outliers(gram: Tensor) -> Tensor:
     """Leading component scores, without the few patients so far out that each would count as a cluster."""
-    for n_outliers in range(MAX_OUTLIERS + 1):
+    for _ in range(MAX_OUTLIERS + 1):
         scores = principal_components(gram, N_COMPONENTS)
-        spread = scores.std(0)
-        scores, spread = scores[:, spread > 1e-3 * spread[0]], spread[spread > 1e-3 * spread[0]]
-        if not scores.numel():
-            break
-        extremity = (scores / spread).abs().amax(1)
-        if n_outliers == MAX_OUTLIERS or extremity.max() < OUTLIER_SCORE:
+        scores = scores[:, scores.std(0) > 1e-3 * scores[:, 0].std()]
+        if not scores.numel() or (extremity := (scores / scores.std(0)).abs().amax(1)).max() < OUTLIER_SCORE:
             break
         kept = torch.arange(len(gram)) != extremity.argmax()
         gram = gram[kept][:, kept]
     return scores.float()
 
 
+def _swapped(calls: Tensor, generator: torch.Generator) -> Null:
+    spread = calls.float().var(0)
+    chosen = spread.argsort(descending=True, stable=True)[:N_BINARY_FEATURES]
+    calls = calls[:, chosen[spread[chosen] > 0]]
+    width = calls.shape[1]
+    if width < 2:
+        return torch.empty(0), torch.empty
+    bits = torch.arange(width)
+    # Cohort and draws are each one walk away from this start, so they are exchangeable however well it mixes.
+    start = _swap((calls.long() << bits).sum(1)[:, None], width, generator)
+
+    burden = calls.sum(1, keepdim=True).float()
+    trend = torch.nn.functional.normalize(burden - burden.mean(), dim=0)
+
+    def detrended(points: Tensor) -> Tensor:
+        return points - trend @ (trend.T @ points)
+
+    def draw(count: int) -> Tensor:
+        return detrended((_swap(start.repeat(1, count), width, generator).T[..., None] >> bits & 1).float())
+
+    return detrended(calls.float()), draw
+
+
+def _swap(words: Tensor, width: int, generator: torch.Generator) -> Tensor:
+    """Let random pairs of patients trade one feature for another. (n, draws) words hold the features as bits."""
+    half, bits = len(words) // 2, torch.arange(width)
+    for gap in torch.randint(1, width, (SWAP_ROUNDS,), generator=generator).tolist():
+        paired = int((1 << bits)[(bits // gap % 2 == 0) & (bits + gap < width)].sum())  # with bit + gap
+        first, second = torch.randperm(len(words), generator=generator)[: 2 * half].view(2, half)
+        one, other = words[first], words[second]
+        differ = one ^ other
+        coins = torch.randint(1 << width, one.shape, generator=generator)
+        trade = differ & (differ >> gap) & (one ^ (one >> gap)) & paired & coins
+        trade |= trade << gap
+        words[first], words[second] = one ^ trade, other ^ trade
+    return words
+
+
 def _unexplained(cohorts: Tensor, generator: torch.Generator) -> Tensor:
-    """Map (draws, n, d) centred points to the (draws, splits) share of variance within clusters."""
+    """Map (draws, n, d) points to the (draws, splits) share of variance within clusters."""
     inertia = [kmeans(cohorts, k, generator=generator, n_starts=3).inertia for k in SPLITS]
-    return torch.stack(inertia, dim=1) / cohorts.square().sum((1, 2))[:, None]
+    return torch.stack(inertia, dim=1) / (
+        cohorts.var(1, correction=0).sum(1, keepdim=True) * cohorts.shape[1]
+    )

@@ -64,7 +64,7 @@ def evaluate_subtypes(
     announce("Scoring the subtypes")
     evidence, scorer = _start(cohort, align_labels(cohort, labels), model, prepared, options)
     announce("Testing against a single cluster")
-    evidence.structure = single_cluster_test(scorer.space, evidence.omics, options)
+    evidence.structure = single_cluster_test(scorer.prepared, scorer.space, options)
     if scorer.outcome is not None:
         announce("Comparing survival")
         _add_survival(evidence, scorer, scorer.outcome)

@@ -55,7 +55,8 @@ def analyse_survival(
         adjusted = hazard_ratios(outcome, encoded).assign(model="adjusted")
         ratios = pd.concat([ratios, adjusted]).loc[ratios.index]
     ratios.insert(0, "model", ratios.pop("model"))
-    groups, pairs = describe_groups(outcome, test), pairwise_logrank(outcome, options)
+    groups = describe_groups(outcome, test)
+    pairs = pairwise_logrank(outcome, options) if len(groups) > 2 else pd.DataFrame()
     return SurvivalEvidence(outcome, test, groups, pairs, ratios, covariates, n_left_out)
 
 
@@ -109,7 +110,8 @@ def pairwise_logrank(outcome: pd.DataFrame, options: EvidenceOptions) -> pd.Data
         p_permutation = test.p_permutation if test.n_permutations else np.nan
         rows.append((first, second, test.statistic, test.p_asymptotic, p_permutation))
     table = pd.DataFrame(rows, columns=["first", "second", "chi_squared", "p_asymptotic", "p_permutation"])
-    return table.assign(p_adjusted=adjust_p(table["p_permutation"].fillna(table["p_asymptotic"])))
+    table["p_adjusted"] = adjust_p(table["p_permutation"].fillna(table["p_asymptotic"]))
+    return table.sort_values(["p_adjusted", "p_asymptotic"], ignore_index=True)
 
 
 def kaplan_meier(time: np.ndarray, event: np.ndarray) -> pd.DataFrame:
@@ -119,7 +121,9 @@ def kaplan_meier(time: np.ndarray, event: np.ndarray) -> pd.DataFrame:
     fit = KaplanMeierFitter().fit(time, event)
     lower, upper = fit.confidence_interval_.to_numpy().T
     survival, censored = fit.survival_function_.iloc[:, 0], fit.event_table["censored"]
-    return pd.DataFrame({"survival": survival, "lower": lower, "upper": upper, "censored": censored})
+    curve = pd.DataFrame({"survival": survival, "lower": lower, "upper": upper, "censored": censored})
+    curve.loc[survival == 0, ["lower", "upper"]] = np.nan  # the interval is not defined there
+    return curve
 
 
 def median_survival(time: np.ndarray, event: np.ndarray) -> list[float]:
@@ -182,7 +186,7 @@ def _fit_cox(outcome: pd.DataFrame, design: np.ndarray) -> tuple[np.ndarray, np.
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # that case shows in the standard error
         try:
-            fitter.fit(frame, "time", "event", fit_options={"r_precision": 1e-12})
+            fitter.fit(frame, "time", "event", fit_options={"precision": 1e-10, "r_precision": 1e-13})
         except ConvergenceError:
             return np.full(design.shape[1], np.nan), np.full(design.shape[1], np.nan)
     return fitter.params_.to_numpy(), fitter.standard_errors_.to_numpy()

@@ -1,6 +1,6 @@
 """How much a clustering changes when patients are left out."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import torch
@@ -9,7 +9,7 @@ from torch import Tensor
 
 from stratify.functional.scores import adjusted_rand_index
 
-N_PARTS = 5
+ROUND = 5
 
 
 class Stability(NamedTuple):
@@ -21,28 +21,25 @@ class Stability(NamedTuple):
     """(C, n): the share of resamples in which a patient kept their cluster; NaN if never drawn."""
 
 
-def resamples(n: int, count: int, generator: torch.Generator) -> Iterator[Tensor]:
-    """Rows of subsamples that each leave out a fifth. Within five of them, everyone is left out once."""
+def resamples(n: int, size: int, count: int, generator: torch.Generator) -> Iterator[Tensor]:
+    """Sorted rows of `count` subsamples. Within each round of five, patients are drawn about equally often."""
     for number in range(count):
-        if number % N_PARTS == 0:
-            part = torch.randperm(n, generator=generator, device="cpu") % N_PARTS
-        yield (part != number % N_PARTS).nonzero()[:, 0]
+        if number % ROUND == 0:
+            order = torch.randperm(n, generator=generator, device="cpu")
+        yield order.roll(-(number % ROUND * n // ROUND))[:size].sort().values
 
 
 def resampling_stability(
-    reference: Tensor,
-    recluster: Callable[[Tensor], tuple[Tensor, Tensor]],
-    count: int,
-    generator: torch.Generator,
+    reference: Tensor, recluster: Callable[[Tensor], tuple[Tensor, Tensor]], subsamples: Iterable[Tensor]
 ) -> Stability:
-    """Compare (C, n) 0-based `reference` labels, on the CPU, with those from `count` subsamples.
+    """Compare (C, n) 0-based `reference` labels, on the CPU, with those from each subsample.
 
     `recluster(rows)` learns from those rows. It returns the m rows that it labelled, and (C, m) labels.
     """
     kept = torch.zeros_like(reference, dtype=torch.float64)
     drawn = torch.zeros_like(kept)
     scores = []
-    for subsample in resamples(reference.shape[1], count, generator):
+    for subsample in subsamples:
         rows, labels = recluster(subsample)
         expected = reference[:, rows]
         scores.append(adjusted_rand_index(expected, labels))

@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 
 from stratify.evaluation.groups import as_groups
 from stratify.evaluation.structure import StructureTest
-from stratify.report.style import FAINT, GREY, INK, SEQUENTIAL, color, legend_above, plain
+from stratify.report.style import FAINT, GREY, INK, SEQUENTIAL, color, legend_above, plain, width_in_points
 
 MAX_PIXELS = 400
 MAX_LEGEND = 10
@@ -45,7 +45,7 @@ def subtype_strip(ax: Axes, groups: pd.Series, top: float, bottom: float) -> Non
     """A band of colour along sorted, categorical groups, with each name that has room above it."""
     codes, n = groups.cat.codes.to_numpy(), len(groups)
     strip(ax, codes, [color(code) for code in range(len(groups.cat.categories))], top, bottom)
-    width = 72 * ax.get_position().width * ax.figure.bbox.width / ax.figure.dpi
+    width = width_in_points(ax)
     for code, start, size in zip(*np.unique(codes, return_index=True, return_counts=True), strict=True):
         name, room = str(groups.cat.categories[code]), int(size / n * width / 5.2)
         if room >= min(len(name), 4):
@@ -86,7 +86,8 @@ def plot_embedding(ax: Axes, embedding: pd.DataFrame, labels: pd.Series, *, axis
                 np.median(x[rows]), np.median(y[rows]), plain(level, 10), ha="center", va="center", fontsize=7
             )
     if len(levels) <= MAX_LEGEND:
-        legend_above(ax, handles, levels, columns=max(2, 30 // (5 + max(len(str(name)) for name in levels))))
+        columns = max(1, 36 // (6 + max(len(str(name)) for name in levels)))
+        legend_above(ax, handles, levels, columns, markerscale=6 / size)
     ax.set(xticks=[], yticks=[], xlabel=f"{axis_name} 1", ylabel=f"{axis_name} 2")
     return ax
 

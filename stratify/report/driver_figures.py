@@ -5,16 +5,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
+from matplotlib.textpath import text_to_path
 from matplotlib.ticker import PercentFormatter
 from matplotlib.transforms import ScaledTranslation
 
 from stratify.evaluation.groups import as_groups
 from stratify.report.cluster_figures import color_bar, strip, subtype_strip
-from stratify.report.style import DIVERGING, GREY, SEQUENTIAL, color, legend_above, plain
+from stratify.report.style import DIVERGING, GREY, SEQUENTIAL, color, legend_above, plain, width_in_points
 
 TRACK_STEP = 1.2
-LEGEND_COLUMNS = 5
 NAMED_MUTATIONS = 8
 
 
@@ -62,18 +63,25 @@ def _track_colors(levels: pd.Series, n_subtypes: int) -> list[Any]:
 
 
 def _track_keys(ax: Axes, keys: list[tuple[Any, pd.Index, list[Any]]]) -> None:
-    """A key per track, side by side under the axis."""
+    """Under the axis, a line for each track with its levels' colours, wrapped at the axis's width."""
+    line, room = 0, width_in_points(ax)
 
-    def at(line: int, shift: float = 0) -> Any:
-        return ax.transAxes + ScaledTranslation(shift / 72, -(16 + 9 * line) / 72, ax.figure.dpi_scale_trans)
+    def write(text: str, x: float, **style: Any) -> None:
+        offset = ScaledTranslation(x / 72, -(14 + 10 * line) / 72, ax.figure.dpi_scale_trans)
+        ax.text(0, 0, text, transform=ax.transAxes + offset, fontsize=7, **style)
 
-    for place, (name, levels, shades) in enumerate(keys):
-        left = -0.3 + 1.4 * place / max(len(keys), LEGEND_COLUMNS - 1)
-
-        ax.text(left, 0, plain(name, 16), transform=at(0), fontsize=7, fontweight="bold")
-        for line, (level, shade) in enumerate(zip(levels, shades, strict=True), start=1):
-            ax.text(left, 0, "\N{BLACK SQUARE}", transform=at(line), fontsize=7, color=shade)
-            ax.text(left, 0, plain(level, 16), transform=at(line, 9), fontsize=7)
+    for name, levels, shades in keys:
+        write(plain(name), -4, ha="right", fontweight="bold")
+        x = 0.0
+        for level, shade in zip(levels, shades, strict=True):
+            label = plain(level, 36)
+            width = 18 + text_to_path.get_text_width_height_descent(label, FontProperties(size=7), False)[0]
+            if x and x + width > room:
+                x, line = 0, line + 1
+            write("\N{BLACK SQUARE}", x, color=shade)
+            write(label, x + 9)
+            x += width
+        line += 1
 
 
 def plot_omic_contributions(ax: Axes, contributions: pd.DataFrame, weights: pd.Series | None = None) -> Axes:

@@ -55,7 +55,9 @@ def plain(text: Any, width: int = 28) -> str:
     return shorten("".join(c if c.isprintable() else " " for c in str(text)), width).replace("$", r"\$")
 
 
-def legend_above(ax: Axes, handles: Iterable[Any], labels: Iterable[Any], columns: int = 3) -> None:
+def legend_above(
+    ax: Axes, handles: Iterable[Any], labels: Iterable[Any], columns: int = 3, **style: Any
+) -> None:
     """A legend that cannot cover the data."""
     ax.legend(
         list(handles),
@@ -67,7 +69,12 @@ def legend_above(ax: Axes, handles: Iterable[Any], labels: Iterable[Any], column
         columnspacing=1.2,
         handlelength=1.4,
         handletextpad=0.5,
+        **style,
     )
+
+
+def width_in_points(ax: Axes) -> float:
+    return 72 * ax.get_position(original=True).width * ax.figure.bbox.width / ax.figure.dpi
 
 
 def render(draw: Callable[[Axes], Any], size: tuple[float, float], file_format: str = "svg") -> bytes:

@@ -21,6 +21,10 @@ METHODS = {
     "LearnedFusion": ("a learned form of iterative cluster fusion", ["icluf"]),
     "Stratifier": ("stratify's default method (Stratifier)", []),
 }
+NULLS = {
+    "continuous": "from one Gaussian with the variances of the leading principal components",
+    "binary": "by swaps of 0/1 calls that keep each feature's and each patient's count",
+}
 
 
 def method_of(evidence: SubtypeEvidence) -> tuple[str, list[str]]:
@@ -83,7 +87,7 @@ def _structure(evidence: SubtypeEvidence) -> str:
 def _stable(evidence: SubtypeEvidence) -> str:
     if (stability := evidence.stability) is None:
         return ""
-    kept = f"{stability.patients.mean():.0%}"
+    kept = f"{int(100 * stability.patients.mean() + 1e-9)}%"  # rounded down, so that 100% means all
     if not stability.refitted:
         return f"When patients are left out, {kept} lie nearest to the centre of their own subtype."
     ari = stability.ari[evidence.k].mean()
@@ -157,14 +161,16 @@ def methods_paragraph(evidence: SubtypeEvidence) -> tuple[str, list[str]]:
             f"Silhouettes were computed on the prepared features with omics weighted equally{sample}."
         )
     if test := evidence.structure:
+        nulls = join(f"{NULLS[kind]} ({n:,} patients)" for kind, n in test.patients.items())
         sentences.append(
-            f"The cohort was tested against a single Gaussian cluster by the k-means cluster index{cite('sigclust')} "
-            f"of the leading principal components of {test.n_patients:,} patients, against {len(test.null)} "
-            "simulated cohorts with the same component variances."
+            f"Structure was tested by the k-means cluster index{cite('sigclust')}, against {len(test.null)} "
+            f"cohorts simulated {nulls}."
         )
     if stability := evidence.stability:
         how = "refitting on" if stability.refitted else "assigning left-out patients to the nearest centre in"
-        sentences.append(f"Stability was measured by {how} {len(stability.ari)} subsamples of 80%{sample}.")
+        sentences.append(
+            f"Stability was measured by {how} {len(stability.ari)} subsamples of {stability.size:,} patients."
+        )
     if survival := evidence.survival:
         sentences.append(_survival_methods(survival, cite("lifelines")))
     if "test" in evidence.clinical:

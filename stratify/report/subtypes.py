@@ -55,7 +55,9 @@ def _subtypes(evidence: SubtypeEvidence) -> list[Block | None]:
             f"{evidence.n_sampled:,} of the {len(labels):,} patients."
         )
     if evidence.fitted and model.similarity_ is not None:
-        caption = f"Fused similarity of {count(len(model.similarity_), 'patient')}, ordered by subtype."
+        caption = (
+            f"The method's similarity of {count(len(model.similarity_), 'patient')}, ordered by subtype."
+        )
         draw = partial(figures.plot_similarity, similarity=model.similarity_, labels=labels)
         blocks.append(Plot("similarity", draw, caption, (2.4, 2.5)))
     if evidence.fitted and model.embedding_ is not None:
@@ -78,10 +80,9 @@ def _subtypes(evidence: SubtypeEvidence) -> list[Block | None]:
 def _structure(evidence: SubtypeEvidence) -> list[Block | None]:
     blocks: list[Block | None] = []
     if test := evidence.structure:
-        outliers = f", without {count(test.n_outliers, 'outlier')}" if test.n_outliers else ""
         caption = (
-            f"The cohort ({test.n_patients:,} patients with {join(test.omics)}{outliers}) beside {len(test.null)} "
-            f"simulated ones with one Gaussian cluster: p = {format_p(test.p)}. This says nothing about K."
+            f"The cohort beside {len(test.null)} simulated ones that have a single cluster: "
+            f"p = {format_p(test.p)}. This says nothing about K, and a skewed continuum can also pass."
         )
         blocks.append(Plot("single_cluster", partial(figures.plot_single_cluster, test=test), caption, SMALL))
     if not evidence.fitted or evidence.by_k.empty:
@@ -89,7 +90,9 @@ def _structure(evidence: SubtypeEvidence) -> list[Block | None]:
     model, by_k = evidence.model, evidence.by_k
     if len(by_k) > 1 or model.k_scores_ is not None:
         draw = partial(figures.plot_k_selection, by_k=by_k, chosen=evidence.k, scores=model.k_scores_)
-        caption = f"Scores for each number of subtypes. The dashed line marks K = {evidence.k}."
+        caption = "Scores for each number of subtypes. The dashed line marks the one reported."
+        if model.k_scores_ is not None and model.k_scores_.name:
+            caption += f" The method's score is the {model.k_scores_.name}."
         blocks.append(Plot("k_selection", draw, caption, SMALL))
     if model.silhouette_by_iteration_ is not None:
         draw = partial(figures.plot_silhouette_by_iteration, silhouettes=model.silhouette_by_iteration_)
@@ -113,6 +116,11 @@ def _confounders(evidence: SubtypeEvidence) -> list[Block | None]:
         "Possible confounders that vary in this cohort. Strength runs from 0 (none) to 1 (it decides the "
         "subtype); one explains the subtypes when its association is both significant and strong."
     )
+    if evidence.confounders.empty and evidence.k > 1:
+        return [
+            "No confounder could be tested: library size, missing values, the omics present, sex and batch "
+            "are each either unknown or the same for all patients."
+        ]
     return [Table(evidence.confounders, caption)]
 
 
@@ -134,7 +142,8 @@ def _survival(evidence: SubtypeEvidence) -> list[Block | None]:
         "report. Variances are doubled, because the folds share training patients."
     )
     adjusted = f" Adjusted ratios allow for {join(survival.covariates)}." if survival.covariates else ""
-    forest = partial(figures.plot_forest, table=ratios, series="model")
+    shown = ratios[~(ratios.index.duplicated() & (ratios["hazard_ratio"] == 1))]  # the reference, once
+    forest = partial(figures.plot_forest, table=shown, series="model")
     medians = (
         f"Median survival{f' in {evidence.time_unit}' if evidence.time_unit else ''}, with its 95% interval"
     )
@@ -150,7 +159,7 @@ def _survival(evidence: SubtypeEvidence) -> list[Block | None]:
         ),
         Table(ratios, "Hazard ratios", 2 * evidence.k, folded=True),
         Table(
-            survival.pairs.sort_values("p_adjusted"),
+            survival.pairs,
             "Log-rank tests of every pair",
             45,
             folded=evidence.k > 4,

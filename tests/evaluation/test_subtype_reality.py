@@ -1,0 +1,125 @@
+"""Chance and artefacts are reported as such."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from stratify import Cohort, ICluF
+from stratify.data.preprocessing import Preprocessor
+from stratify.data.synthetic import make_cohort
+from stratify.evaluation.groups import as_groups
+from stratify.evaluation.space import Space
+from stratify.evaluation.structure import single_cluster_test
+from stratify.evaluation.subtypes import EvidenceOptions, evaluate_subtypes
+from stratify.evaluation.survival import logrank
+from stratify.report.page import Caution
+from stratify.report.subtype_wording import answer
+
+QUICK = EvidenceOptions(permutations=199, resamples=0, null_draws=0, trees=0, markers=0)
+
+
+def structure_found(cohort, seed=0):
+    prepared = Preprocessor().fit_transform(cohort)
+    return single_cluster_test(prepared, Space.of(prepared), EvidenceOptions(seed=seed)).found
+
+
+def gaussian(rng, n=60):
+    factors = rng.normal(size=(n, 4)) * [3, 2, 1, 1]
+    return {
+        name: pd.DataFrame(factors @ rng.normal(size=(4, 40)) + rng.normal(size=(n, 40))) for name in "ab"
+    }
+
+
+def test_correlated_gaussian_features_are_rarely_called_structure():
+    found = [structure_found(Cohort(gaussian(np.random.default_rng(seed))), seed) for seed in range(100)]
+    assert np.mean(found) <= 0.1
+
+
+def with_outlier(rng):
+    omics = gaussian(rng)
+    omics["a"].iloc[0] += 40 * rng.normal(size=40)
+    return omics
+
+
+def with_missing_omics(rng):
+    return {name: frame[rng.random(80) > 0.3] for name, frame in gaussian(rng, 80).items()}
+
+
+def with_uneven_burden(rng):
+    rates = rng.beta(1, 10, 30) * np.exp(0.7 * rng.normal(size=(80, 1)))
+    return {"mutation": (rng.random((80, 30)) < rates).astype(float)}
+
+
+@pytest.mark.parametrize("omics", [with_outlier, with_missing_omics, with_uneven_burden])
+def test_things_that_only_look_like_clusters(omics):
+    assert sum(structure_found(Cohort(omics(np.random.default_rng(seed))), seed) for seed in range(12)) <= 2
+
+
+@pytest.mark.parametrize("k", [2, 4, 8])
+def test_planted_subtypes_are_structure(k):
+    assert structure_found(make_cohort(120, k, separation=0.7))
+
+
+def test_mutations_that_occur_together_are_structure():
+    rng = np.random.default_rng(0)
+    rates = 0.05 + 0.6 * (np.arange(150)[:, None] % 3 == np.arange(30) // 3)
+    assert structure_found(Cohort({"mutation": (rng.random((150, 30)) < rates).astype(float)}))
+
+
+def test_the_answer_says_when_there_is_no_structure():
+    cohort = Cohort(gaussian(np.random.default_rng(1)))
+    model = ICluF(n_clusters=3).fit(cohort)
+    evidence = evaluate_subtypes(cohort, model.labels_, model=model, options=EvidenceOptions(trees=0))
+    assert evidence.metrics()["structure_found"] is False
+    assert "no more structure than a single cluster" in answer(evidence)[0].text
+
+
+def test_a_planted_batch_shift_is_flagged_in_the_first_paragraph_and_adjusting_clears_it():
+    base, rng = make_cohort(120, 3), np.random.default_rng(0)
+    batch = rng.integers(3, size=120)
+    omics = {"protein": base.omics["mirna"] + 3 * rng.normal(size=(3, 120))[batch]}
+    cohort = Cohort(omics, base.clinical.assign(Batch_ID=batch + 1))
+    shifted, adjusted = (ICluF(n_clusters=3, adjust=names).fit(cohort) for names in ([], ["Batch_ID"]))
+    evidence = evaluate_subtypes(cohort, shifted.labels_, model=shifted, options=QUICK)
+    first = answer(evidence)[0]
+    assert isinstance(first, Caution) and "explained by Batch_ID" in first.text
+    assert evaluate_subtypes(cohort, adjusted.labels_, model=adjusted, options=QUICK).explained_by == []
+
+
+def test_each_kind_of_confounder_is_flagged_when_the_labels_follow_it():
+    base = make_cohort(120, 3)
+    marked = pd.Series(np.arange(120) % 2 == 0, base.patients)
+    gaps = marked.to_numpy()[:, None] & (np.random.default_rng(0).random((120, 120)) < 0.2)
+    changes = {
+        "library size of mrna": {"mrna": base.omics["mrna"].mul(1 + 9 * marked, axis=0)},
+        "missing values in mirna": {"mirna": base.omics["mirna"].mask(gaps)},
+        "which omics are present": {"mirna": base.omics["mirna"][marked]},
+    }
+    for name, omics in changes.items():
+        assert evaluate_subtypes(Cohort(base.omics | omics), marked, options=QUICK).explained_by == [name]
+    assert evaluate_subtypes(base, base.clinical["sex"], options=QUICK).explained_by == ["sex"]
+    assert evaluate_subtypes(base, marked, options=QUICK).explained_by == []
+
+
+def test_one_subtype_that_is_one_batch_among_many_is_flagged():
+    base, rng = make_cohort(240, 6), np.random.default_rng(0)
+    labels = base.clinical["label"]
+    clinical = base.clinical.assign(shipment=np.where(labels == "type 6", 0, rng.integers(1, 9, 240)))
+    options = EvidenceOptions(**vars(QUICK) | {"batch": "Shipment"})
+    assert evaluate_subtypes(base.with_clinical(clinical), labels, options=options).explained_by == [
+        "shipment"
+    ]
+
+
+def test_cross_fitted_groups_do_not_give_small_p_values_under_shuffled_survival():
+    plain, corrected = [], []
+    for seed in range(300):
+        rng = np.random.default_rng(seed)
+        features, fold = rng.normal(size=(80, 20)), np.arange(80) % 5
+        outcome = pd.DataFrame({"time": rng.exponential(size=80), "event": rng.random(80) < 0.6})
+        residual = (outcome["event"] - 0.6 * outcome["time"]).to_numpy()
+        risk = (features @ features.T * (fold[:, None] != fold)) @ residual  # learned from the other folds
+        outcome["group"] = as_groups(pd.qcut(risk, 3, labels=False))
+        plain.append(logrank(outcome, QUICK).p_permutation)
+        corrected.append(logrank(outcome.assign(fold=fold), QUICK).p_permutation)
+    assert np.mean(np.less(corrected, 0.05)) <= 0.05 < np.mean(np.less(plain, 0.05)) - 0.03

@@ -1,0 +1,127 @@
+"""The tests of subtypes against values frozen from R."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from stratify.evaluation.clinical import as_variable, associate, clinical_association
+from stratify.evaluation.groups import as_groups
+from stratify.evaluation.options import EvidenceOptions
+from stratify.evaluation.statistics import adjust_p, cramers_v
+from stratify.evaluation.survival import analyse_survival, hazard_ratios, logrank, with_groups
+
+R = json.loads((Path(__file__).parents[1] / "oracles" / "subtype_statistics.json").read_text())
+DATA = pd.DataFrame(R["data"])
+GROUPS = as_groups(DATA["group"])
+OUTCOME = with_groups(DATA[["time", "event"]].astype({"event": bool}), GROUPS)
+
+
+@pytest.fixture(scope="module")
+def survival():
+    return analyse_survival(OUTCOME, DATA, ["age", "sex", "stage"], EvidenceOptions(), 0)
+
+
+def test_logrank(survival):
+    assert survival.test.statistic == pytest.approx(R["logrank"]["statistic"], rel=1e-8)
+    assert survival.test.p_asymptotic == pytest.approx(R["logrank"]["p"], rel=1e-7)
+    assert survival.groups["expected_events"].tolist() == pytest.approx(R["logrank"]["expected"])
+    assert survival.pairs.sort_values(["first", "second"])["chi_squared"].tolist() == pytest.approx(
+        R["pairs"]
+    )
+
+
+def test_permutation_p():
+    test = logrank(OUTCOME.assign(group=as_groups(DATA["sex"])), EvidenceOptions())
+    assert test.p_permutation == pytest.approx(R["permutation_p_by_sex"], abs=0.04)
+
+
+@pytest.mark.parametrize("model", ["unadjusted", "adjusted"])
+def test_hazard_ratios(survival, model):
+    table = survival.hazard_ratios.query("model == @model").drop(columns="model")
+    assert table.loc[1, "hazard_ratio"] == 1
+    np.testing.assert_allclose(table.loc[2:], R[model], rtol=1e-4)
+
+
+def test_median_survival(survival):
+    medians = survival.groups[["median", "median_lower", "median_upper"]]
+    np.testing.assert_allclose(medians, np.array(R["medians"], dtype=float))
+
+
+def test_a_subtype_without_events_has_no_ratio_and_spoils_no_other():
+    table = hazard_ratios(OUTCOME.assign(event=OUTCOME["event"] & (GROUPS != 1)))
+    others = hazard_ratios(OUTCOME[GROUPS != 1])
+    assert table.loc[1].isna().all()
+    assert table.loc[2, "hazard_ratio"] == 1
+    pd.testing.assert_frame_equal(table.loc[2:], others.loc[2:])
+
+
+def test_covariates_that_repeat_the_subtypes_or_separate_the_events_do_not_stop_the_fit():
+    without_events = (~OUTCOME["event"] & (DATA["age"] > 68)).astype(float)
+    covariates = pd.DataFrame({"copy": GROUPS == 2, "constant": 1, "safe": without_events})
+    limit = hazard_ratios(OUTCOME[without_events == 0])
+    np.testing.assert_allclose(hazard_ratios(OUTCOME, covariates), limit, rtol=1e-2)
+
+
+@pytest.mark.parametrize(
+    ("column", "most", "test", "oracle"),
+    [
+        ("age", 4, "ANOVA", "anova"),
+        ("burden", 4, "Kruskal-Wallis", "kruskal_burden"),
+        ("stage", 4, "Kruskal-Wallis", "kruskal_stage"),
+        ("site", 3, "chi-squared", "chi_squared"),
+    ],
+)
+def test_association(column, most, test, oracle):
+    result = associate(as_variable(DATA[column][DATA["group"] <= most]), GROUPS)
+    assert result.test == test
+    assert [result.statistic, result.p] == pytest.approx(R[oracle], rel=1e-8)
+
+
+def test_fisher():
+    assert associate(as_variable(DATA["sex"][DATA["group"] < 3]), GROUPS).p == pytest.approx(
+        R["fisher_two_by_two"]
+    )
+    simulated = associate(as_variable(DATA["site"]), GROUPS)
+    assert (simulated.test, simulated.p) == ("Fisher, simulated", pytest.approx(R["fisher"], abs=0.04))
+
+
+def test_adjustment_skips_missing_p_values():
+    adjusted = adjust_p(np.array([np.nan, *R["adjustment"]["p"]]))
+    np.testing.assert_allclose(adjusted, [np.nan, *R["adjustment"]["adjusted"]])
+
+
+def test_strength_is_1_for_a_perfect_table_and_0_for_an_even_one():
+    assert cramers_v(20 * np.eye(3)) == pytest.approx(1)
+    assert cramers_v(np.full((3, 4), 5)) == 0
+
+
+def test_messy_columns_are_typed_or_set_aside_with_a_reason():
+    stages = np.array(["Stage I", "Stage IIA", "stage ii", "Stage III"])
+    clinical = pd.DataFrame(
+        {
+            "barcode": [f"B{row}" for row in DATA.index],
+            "empty": np.nan,
+            "same": "x",
+            "sex": np.where(DATA.index % 2, DATA["sex"].str.upper(), DATA["sex"]),
+            "ajcc": stages[DATA["group"] - 1],
+            "plate_id": 100 + DATA.index % 8,
+            "platelets": 100 + DATA.index % 8,
+        }
+    )
+    variables = {name: as_variable(column) for name, column in clinical.items()}
+    table = clinical_association(variables, GROUPS)
+    assert table["note"].dropna().to_dict() == {
+        "barcode": "too many levels",
+        "empty": "too few values",
+        "same": "the same for all",
+    }
+    assert variables["sex"].values.nunique() == 2
+    assert table.loc[["ajcc", "plate_id", "platelets"], "type"].tolist() == [
+        "ordered",
+        "categorical",
+        "numeric",
+    ]
+    assert table.index[0] == "ajcc" and table.loc["ajcc", "ari"] > 0.7
