@@ -28,7 +28,8 @@ class SCFA(Subtyper):
     patient's share of the vote. The three stages can be replaced by modules with the same calls.
     """
 
-    max_landmarks = 2000
+    # The cost is nearly linear in patients, and weak factors gain from each one.
+    max_landmarks = 4000
 
     def __init__(
         self,

@@ -105,7 +105,7 @@ def test_noise_on_the_principal_axes_matches_noise_on_every_value(generator):
     expected, found = ((roots @ roots.mT)[:, ~torch.eye(20, dtype=torch.bool)] for roots in (literal, drawn))
     standard_errors = (found.mean(0) - expected.mean(0)) / ((found.var(0) + expected.var(0)) / 300).sqrt()
     assert standard_errors.square().mean() < 1.5
-    assert found.std(0).mean() == pytest.approx(expected.std(0).mean(), rel=0.15)
+    assert 0.85 < found.std(0).mean() / expected.std(0).mean() < 1.15
 
 
 def test_low_rank_factors_match_dense_ones(monkeypatch):
