@@ -19,6 +19,7 @@ from stratify.nn.view import View, Views
 
 STABLE = 0.8
 _TIE = 0.02
+_BINARY_WEIGHT = 0.25  # at full weight, the sharp groups that a few lesions form outvote any continuous omic
 _COMPONENTS = 30
 
 
@@ -37,6 +38,8 @@ class Stratifier(PlainSubtyper):
         views = _views(prepared, binary)
         graphs = _graphs(views, binary)
         weights = OmicWeights()(graphs, present)
+        if not all(binary):
+            weights = weights * weights.new_tensor([_BINARY_WEIGHT if flag else 1 for flag in binary])
         scores, notes = None, []
         if k is None:
             k, scores, notes = _finest_stable_k(
