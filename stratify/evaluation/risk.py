@@ -88,14 +88,20 @@ def evaluate_risk(
         predictions.append(prediction)
     patients = pd.concat([prediction.table for prediction in predictions], join="inner").loc[cohort.patients]
     drivers = [prediction.drivers for prediction in predictions if prediction.drivers is not None]
+    scores, notes = (
+        _score(model, predictions, patients, outcome_of(cohort), options),
+        [*cohort.notes, *model.notes_],
+    )
+    if model.found_signal_ and scores and not scores.beats_chance:
+        notes.append("No signal was found out of fold: the C-index is not clearly above 0.5.")
     return RiskEvidence(
         model=model,
         patients=patients,
-        scores=_score(model, predictions, patients, outcome_of(cohort), options),
+        scores=scores,
         n_folds=n_folds,
         unit=cohort.time_unit,
         drivers=pd.concat(drivers).sort_index(kind="stable") if drivers else None,
-        notes=[*cohort.notes, *model.notes_],
+        notes=notes,
     )
 
 

@@ -2,6 +2,9 @@
 
 import os
 import tempfile
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from types import ModuleType
 
 import numpy as np
@@ -58,7 +61,8 @@ def time_dependent_concordance(curves: pd.DataFrame, outcome: pd.DataFrame) -> f
             # An event is judged at the next point of the grid, by which the curves have begun to part.
             steps = np.searchsorted(curves.columns, time).clip(max=curves.shape[1] - 1)
             survival = np.ascontiguousarray(curves.loc[fold.index].to_numpy().T)
-            values.append(_pycox().concordance.concordance_td(time, event, survival, steps))
+            with _pycox() as pycox:
+                values.append(pycox.concordance.concordance_td(time, event, survival, steps))
             weights.append(event.sum())
     return float(np.average(values, weights=weights)) if values else np.nan
 
@@ -67,15 +71,12 @@ def brier_scores(curves: pd.DataFrame, outcome: pd.DataFrame) -> pd.Series:
     """The Brier score at each time of (patient x time) curves, weighted by the inverse chance of censoring."""
     time, event = outcome["time"].to_numpy(float), outcome["event"].to_numpy(float)
     uncensored, grid = kaplan_meier(time, 1 - event)["survival"], curves.columns.to_numpy(float)
-    scores = _pycox().ipcw.brier_score(
-        grid,
-        time,
-        event,
-        np.ascontiguousarray(curves.loc[outcome.index].to_numpy().T),
-        np.broadcast_to(uncensored.to_numpy()[:, None], (len(uncensored), len(time))),
-        grid,
-        uncensored.index.to_numpy(float),
-    )
+    survival = np.ascontiguousarray(curves.loc[outcome.index].to_numpy().T)
+    for_everyone = np.broadcast_to(uncensored.to_numpy()[:, None], (len(uncensored), len(time)))
+    with _pycox() as pycox:
+        scores = pycox.ipcw.brier_score(
+            grid, time, event, survival, for_everyone, grid, uncensored.index.to_numpy(float)
+        )
     return pd.Series(scores, curves.columns)
 
 
@@ -107,13 +108,18 @@ def _folds(outcome: pd.DataFrame) -> list[pd.DataFrame]:
     return [fold for _, fold in outcome.groupby("fold")] if "fold" in outcome else [outcome]
 
 
-def _pycox() -> ModuleType:
-    """Importing pycox makes a data folder beside its code, which fails where packages are read-only."""
-    chosen = "PYCOX_DATA_DIR" in os.environ
+@contextmanager
+def _pycox() -> Iterator[ModuleType]:
+    """pycox's scores, without its side effects on the process."""
+    threads, has_folder = torch.get_num_threads(), "PYCOX_DATA_DIR" in os.environ
+    # Importing it makes a data folder beside its code, which fails where packages are read-only.
     os.environ.setdefault("PYCOX_DATA_DIR", tempfile.gettempdir())
     try:
-        from pycox import evaluation
+        with warnings.catch_warnings():
+            from pycox import evaluation
+
+            yield evaluation
     finally:
-        if not chosen:
+        torch.set_num_threads(threads)  # numba, on which it runs, resets OpenMP's count
+        if not has_folder:
             del os.environ["PYCOX_DATA_DIR"]
-    return evaluation

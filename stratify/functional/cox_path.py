@@ -65,22 +65,23 @@ class _Likelihood:
 
 
 def _newton_step(
-    weights: Tensor, gradient: Tensor, hessian: Tensor, l1: Tensor, l2: Tensor
-) -> tuple[Tensor, Tensor]:
-    """Step among the weights that may move, as far as the first to reach zero. Also returns the gain in sight."""
+    weights: Tensor, gradient: Tensor, hessian: Tensor, l1: Tensor, l2: Tensor, held: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """An active-set step: it goes as far as the first weight to reach zero, and moves none that is `held`.
+
+    Returns the new weights, the gain that a full step promised, and the weights that cut the step short.
+    """
     gradient = gradient + l2 * weights
     sign = torch.where(weights != 0, weights, -gradient).sign()
-    free = ((weights != 0) | (gradient.abs() > l1)).to(weights.dtype)
+    free = ((weights != 0) | ((gradient.abs() > l1) & ~held)).to(weights.dtype)
     slope = (gradient + l1 * sign) * free
     hessian = hessian.mul_(free[..., None]).mul_(free[..., None, :])
     hessian.diagonal(dim1=-2, dim2=-1).mul_(1 + 1e-10).add_(l2 * free + (1 - free) + 1e-30)
     step = -torch.linalg.solve_ex(hessian, slope).result.nan_to_num(0, 0, 0)
-    gain = (slope * step).sum(-1).abs()
-    shrinking = (step * sign < 0) & (l1 > 0)
-    step = step.masked_fill(shrinking & (weights == 0), 0)
-    reach = torch.where(shrinking & (weights != 0), -weights / step, torch.inf)
+    reach = torch.where((step * sign < 0) & (l1 > 0), -weights / step, torch.inf)
     length = reach.amin(-1, keepdim=True).clamp_max(1)
-    return (weights + length * step).masked_fill(reach <= length, 0), gain
+    stopped = reach <= length
+    return (weights + length * step).masked_fill(stopped, 0), (slope * step).sum(-1).abs(), stopped
 
 
 def _descend(
@@ -99,7 +100,7 @@ def _descend(
     path = weights.new_zeros(*weights.shape[:2], count + 1, weights.shape[2])
     position = torch.zeros_like(weights[..., 0], dtype=torch.long)
     steps, best, trial = torch.zeros_like(position), torch.full_like(weights[..., 0], torch.inf), weights
-    factors = factors[:, None]
+    factors, held = factors[:, None], torch.zeros_like(weights, dtype=torch.bool)
     while bool((position < count).any()):
         for _ in range(_STEPS_BETWEEN_CHECKS):
             penalty = penalties.gather(1, position.clamp_max(count - 1))
@@ -107,13 +108,13 @@ def _descend(
             objective = loss + penalty * elastic_net_penalty(trial, l1_ratio, factors)
             better = objective <= best + 1e-13
             weights, best = trial.where(better[..., None], weights), objective.where(better, best)
-            strength = penalty[..., None] * factors
-            stepped, gain = _newton_step(
-                trial, gradient, hessian, l1_ratio * strength, (1 - l1_ratio) * strength
-            )
+            l1, l2 = (share * penalty[..., None] * factors for share in (l1_ratio, 1 - l1_ratio))
+            stepped, gain, stopped = _newton_step(trial, gradient, hessian, l1, l2, held)
+            converged = better & (gain < tolerance) & ~held.any(-1)
+            # Holding stopped weights at zero until a step is taken in full keeps them from zigzagging.
+            held = (held | stopped) & (stopped.any(-1) & better & ~converged)[..., None]
             steps += 1
-            converged = better & (gain < tolerance)
-            done = converged | (steps >= _MAX_STEPS_PER_PENALTY)
+            done = converged | (steps >= _MAX_STEPS_PER_PENALTY + 10 * weights.shape[-1])
             trial = stepped.where(better[..., None], (trial + weights) / 2)
             trial = weights.where((done & ~converged)[..., None], trial)
             path.scatter_(2, position[..., None, None].expand_as(trial[:, :, None]), trial[:, :, None])

@@ -18,6 +18,7 @@ from stratify.methods.clinical_risk import BaselineHazard, ClinicalCox, usual_co
 N_FOLDS = 5
 MAX_CURVE_POINTS = 200
 MAX_LOG_RISK = 300.0  # keeps a wild input's relative hazard finite
+LEAST_SPREAD = 1e-5  # log risks that differ by less are constant but for rounding
 NO_SIGNAL = "No signal was found in the omics: every model of them shrank to a constant."
 
 

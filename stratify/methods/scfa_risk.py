@@ -12,7 +12,7 @@ from stratify.errors import InputError
 from stratify.functional.cox_path import cross_validate_cox, event_folds, penalty_grid
 from stratify.methods.base import seeded_generator, whole_number
 from stratify.methods.factors import FactorEnsemble, Representations
-from stratify.methods.risk import N_FOLDS, FollowUp, RiskModel
+from stratify.methods.risk import LEAST_SPREAD, N_FOLDS, FollowUp, RiskModel
 from stratify.storable import storable
 
 FACTOR_COUNTS = range(10, 16)
@@ -23,7 +23,7 @@ TOLERANCE = 1e-4
 
 @storable
 class RepresentationCox:
-    """A cross-validated Cox model for each representation; the log risk is their mean."""
+    """A cross-validated Cox model for each representation; the log risk is the mean of those not constant."""
 
     def __init__(self, factors: Representations, follow_up: FollowUp, generator: torch.Generator) -> None:
         rows, time, event = follow_up
@@ -34,12 +34,9 @@ class RepresentationCox:
         self.weights = cross_validate_cox(
             loadings, time, event, penalties, folds, include=present, tolerance=TOLERANCE, patience=PATIENCE
         ).weights.double()
-        self.centres = self._scores(loadings).sum(1) / present.sum(1).clamp_min(1)
-
-    @property
-    def kept(self) -> Tensor:
-        """(R,) whether a model did not shrink to a constant."""
-        return self.weights.any(1)
+        scores = self._scores(loadings)
+        self.centres = scores.sum(1) / present.sum(1).clamp_min(1)
+        self.kept = scores.std(1) > LEAST_SPREAD
 
     def log_risk(self, factors: Representations) -> Tensor:
         counted = factors.present & self.kept[:, None]
