@@ -21,6 +21,7 @@ class SubtypeEvidence:
     options: EvidenceOptions
     omics: list[str]
     preprocessing: pd.DataFrame
+    adjusted: list[str]
     patients: pd.DataFrame
     """Subtype, and for the sampled patients silhouette, stability and two principal components."""
     n_sampled: int

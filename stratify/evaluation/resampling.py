@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from stratify.data.prepared import Prepared
+from stratify.errors import InputError
 from stratify.evaluation.groups import as_groups
 from stratify.evaluation.options import EvidenceOptions
 from stratify.evaluation.space import Space
@@ -89,23 +90,32 @@ def reassignment_stability(
     return StabilityEvidence(pd.DataFrame(ari.numpy(), columns=[k]), patients, size, refitted=False)
 
 
-def omic_subsets(model: Any, prepared: Prepared, scorer: Scorer, groups: pd.Series) -> pd.DataFrame:
+def omic_subsets(
+    model: Any, prepared: Prepared, scorer: Scorer, groups: pd.Series, notes: list[str]
+) -> pd.DataFrame:
     """Refit at the same K on each subset of the omics; with many omics, on each alone and on all but one."""
-    names, k = list(prepared.omics), model.n_clusters_
+    names = list(prepared.omics)
     sizes = range(1, len(names) + 1) if len(names) <= MAX_OMICS_IN_FULL else (1, len(names) - 1, len(names))
     rows = {}
     for subset in (subset for size in sizes for subset in combinations(names, size)):
         labels = groups
         if len(subset) < len(names):
-            part = prepared.select_omics(subset)
-            part = part.select(part.present.any(1).nonzero()[:, 0])
-            if len(part.patients) < max(MIN_PATIENTS, 2 * k):
+            try:
+                labels = _refit(model, prepared.select_omics(subset), scorer.options.seed)
+            except InputError as error:
+                notes.append(f"The subset {' + '.join(subset)} could not be refitted. {error}")
                 continue
-            codes = model.recluster(part, [k], seed=scorer.options.seed)[0]
-            labels = as_groups(pd.Series(codes.cpu().numpy(), index=part.patients))
         scores = scorer(labels, survival=not model.saw_survival_)
         shown = {
             key: scores[key] for key in ("n_patients", "silhouette", "ari", "logrank_p") if key in scores
         }
         rows[" + ".join(subset)] = {"ari_with_subtypes": label_agreement(labels, groups).get("ari"), **shown}
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("omics")
+
+
+def _refit(model: Any, prepared: Prepared, seed: int) -> pd.Series:
+    prepared = prepared.select(prepared.present.any(1).nonzero()[:, 0])
+    if len(prepared.patients) < max(MIN_PATIENTS, 2 * model.n_clusters_):
+        raise InputError("Too few patients have it.")
+    codes = model.recluster(prepared, [model.n_clusters_], seed=seed)[0]
+    return as_groups(pd.Series(codes.cpu().numpy(), index=prepared.patients))

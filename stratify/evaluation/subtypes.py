@@ -50,19 +50,25 @@ def evaluate_subtypes(
     *,
     model: Any = None,
     prepared: Prepared | None = None,
+    adjust: Sequence[str] = (),
     options: EvidenceOptions | None = None,
     progress: Callable[[str], None] | None = None,
 ) -> SubtypeEvidence:
     """Test subtypes against survival, clinical columns, chance and confounders, and find what drives them.
 
     `labels` may be a `model`'s own, its predictions for new patients, or any other tool's. `prepared` is
-    the cohort as that model prepared it, where that took options such as a feature map.
+    the cohort as that model prepared it, where that took options such as a feature map. Without a model,
+    `adjust` names clinical columns to regress out of the omics.
     """
     cohort, options = as_cohort(cohort), options or EvidenceOptions()
     announce = progress or (lambda _: None)
     check_options(cohort, options)
     announce("Scoring the subtypes")
-    evidence, scorer = _start(cohort, align_labels(cohort, labels), model, prepared, options)
+    groups = align_labels(cohort, labels)
+    preprocessor = Preprocessor(adjust=adjust) if model is None else model.preprocessor_
+    if model is None:
+        prepared = preprocessor.fit_transform(cohort)
+    evidence, scorer = _start(cohort, groups, model, preprocessor, prepared, options)
     announce("Testing against a single cluster")
     evidence.structure = single_cluster_test(scorer.prepared, scorer.space, options)
     if scorer.outcome is not None:
@@ -95,7 +101,12 @@ def check_options(cohort: Cohort, options: EvidenceOptions) -> None:
 
 
 def _start(
-    cohort: Cohort, groups: pd.Series, model: Any, prepared: Prepared | None, options: EvidenceOptions
+    cohort: Cohort,
+    groups: pd.Series,
+    model: Any,
+    preprocessor: Preprocessor,
+    prepared: Prepared | None,
+    options: EvidenceOptions,
 ) -> tuple[SubtypeEvidence, Scorer]:
     if (k := len(groups.cat.categories)) > MAX_SUBTYPES:
         raise InputError(
@@ -103,12 +114,11 @@ def _start(
             "Check that the column holds subtypes, not ids or scores."
         )
     fitted = model is not None and _are_own_labels(model, groups)
-    preprocessor = Preprocessor() if model is None else model.preprocessor_
     if fitted and preprocessor.max_zero_share is not None:
         # That filter belongs to one method, and all methods are scored on the same features.
         prepared = Preprocessor(adjust=preprocessor.adjust).fit_transform(cohort)
     elif prepared is None:
-        prepared = preprocessor.fit_transform(cohort) if model is None else model.prepare(cohort)
+        prepared = model.prepare(cohort)
     notes = [*cohort.notes, *(model.notes_ if fitted else ()), *prepared.notes]
     if len(groups) < len(cohort):
         notes.append(
@@ -131,6 +141,7 @@ def _start(
         options=options,
         omics=list(prepared.omics),
         preprocessing=preprocessor.summary(),
+        adjusted=preprocessor.adjust,
         patients=patients,
         n_sampled=len(sampled),
         notes=[note for note in notes if note not in caveats],
@@ -203,8 +214,7 @@ def _column_names(clinical: pd.DataFrame | None, names: Sequence[str]) -> list[s
 
 def _add_confounders(evidence: SubtypeEvidence, scorer: Scorer) -> None:
     cohort, prepared, options = scorer.cohort, scorer.prepared, evidence.options
-    adjusted = [] if evidence.model is None else evidence.model.preprocessor_.adjust
-    batch = _column_names(cohort.clinical, [*options.batch, *adjusted])
+    batch = _column_names(cohort.clinical, [*options.batch, *evidence.adjusted])
     present = pd.DataFrame(prepared.present.cpu().numpy(), prepared.patients)
     evidence.confounders = check_confounders(
         cohort, prepared.kinds, present, evidence.labels, batch, options.seed
@@ -219,10 +229,17 @@ def _add_stability(evidence: SubtypeEvidence, scorer: Scorer) -> None:
         by_k = model.labels_by_k_.loc[evidence.labels.index]
         own_filter = model.preprocessor_.max_zero_share is not None
         prepared = model.prepare(scorer.cohort) if own_filter else scorer.prepared
-        evidence.stability = resampling.refit_stability(model, prepared, scorer.space.rows, by_k, options)
+        try:
+            evidence.stability = resampling.refit_stability(model, prepared, scorer.space.rows, by_k, options)
+        except InputError as error:
+            evidence.notes.append(
+                f"Stability was not measured, as a subsample could not be refitted. {error}"
+            )
         evidence.by_k = _compare_k(evidence, scorer, by_k)
         if options.omic_subsets:
-            evidence.subsets = resampling.omic_subsets(model, prepared, scorer, evidence.labels)
+            evidence.subsets = resampling.omic_subsets(
+                model, prepared, scorer, evidence.labels, evidence.notes
+            )
     if evidence.stability:
         evidence.patients.insert(2, "stability", evidence.stability.patients)
     if options.omic_subsets and not evidence.fitted:

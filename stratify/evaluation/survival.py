@@ -145,7 +145,6 @@ def hazard_ratios(outcome: pd.DataFrame, covariates: pd.DataFrame | None = None)
 
     A ratio that has no finite estimate, as for a group without events, is NaN.
     """
-    outcome = outcome.sample(MAX_COX_PATIENTS, random_state=0) if len(outcome) > MAX_COX_PATIENTS else outcome
     levels = pd.Index(outcome["group"].cat.categories, name="subtype")
     table = pd.DataFrame(np.nan, index=levels, columns=["hazard_ratio", "lower", "upper", "p"])
     # Leaving out a group without events is the limit of its coefficient going to minus infinity.
@@ -156,6 +155,9 @@ def hazard_ratios(outcome: pd.DataFrame, covariates: pd.DataFrame | None = None)
     others = [level for level in sizes.index[sizes > 0] if level != reference]
     if not others:
         return table
+    if len(outcome) > MAX_COX_PATIENTS:  # an equal number of each group, so that small ones stay whole
+        shuffled = outcome.sample(frac=1, random_state=0)
+        outcome = shuffled.groupby("group", observed=True).head(MAX_COX_PATIENTS // (len(others) + 1))
     design = np.column_stack([outcome["group"] == level for level in others]).astype(float)
     if covariates is not None:
         design = _extend(design, covariates.loc[outcome.index].to_numpy(float))

@@ -96,18 +96,29 @@ def logrank_test(
 
 
 class _Shuffle:
-    """Draws permuted copies of the groups. NumPy shuffles rows in O(n); torch would have to sort."""
+    """Draws permuted copies of the groups, by sorting random integers that carry a group in their low bits.
+
+    NumPy's vectorised sort makes this several times faster than its own shuffle, or than torch.
+    """
 
     def __init__(self, groups: Tensor, blocks: Tensor | None, generator: torch.Generator) -> None:
-        self.groups, self.device = groups.cpu().numpy(), groups.device
-        self.rng = np.random.default_rng(int(torch.randint(2**62, (), generator=generator, device="cpu")))
-        self.columns: list[slice | np.ndarray] = [slice(None)]
-        if blocks is not None:
-            self.columns = [(blocks == block).cpu().numpy() for block in blocks.unique()]
+        self.device, self.bits = groups.device, int(groups.max()).bit_length()
+        # Enough random bits must remain for ties to be rare.
+        self.groups = (
+            groups.cpu().numpy().astype(np.uint32 if len(groups) << self.bits < 2**16 else np.uint64)
+        )
+        self.source = np.random.SFC64(int(torch.randint(2**62, (), generator=generator, device="cpu")))
+        self.blocks = None if blocks is None else [(blocks == b).cpu().numpy() for b in blocks.unique()]
 
     def __call__(self, count: int) -> Tensor:
-        copies = np.tile(self.groups, (count, 1))
-        for columns in self.columns:
-            part = copies[:, columns]
-            copies[:, columns] = self.rng.permuted(part, axis=1, out=part)
-        return torch.from_numpy(copies).to(self.device)
+        size = count * len(self.groups)
+        keys = self.source.random_raw(size * self.groups.itemsize // 8 + 1).view(self.groups.dtype)
+        keys = keys[:size].reshape(count, -1)
+        keys <<= self.bits
+        keys |= self.groups
+        if self.blocks is None:
+            keys.sort()
+        for columns in self.blocks or ():
+            keys[:, columns] = np.sort(keys[:, columns])
+        keys &= (1 << self.bits) - 1
+        return torch.from_numpy(keys.astype(np.int64)).to(self.device)

@@ -12,10 +12,19 @@ from matplotlib.ticker import MaxNLocator
 
 from stratify.evaluation.groups import as_groups
 from stratify.evaluation.structure import StructureTest
-from stratify.report.style import FAINT, GREY, INK, SEQUENTIAL, color, legend_above, plain, width_in_points
+from stratify.report.style import (
+    FAINT,
+    GREY,
+    INK,
+    PALETTE,
+    SEQUENTIAL,
+    color,
+    legend_above,
+    plain,
+    width_in_points,
+)
 
 MAX_PIXELS = 400
-MAX_LEGEND = 10
 MAX_VECTOR_POINTS = 1000
 MARKERS = "os^Dv"
 
@@ -75,19 +84,15 @@ def plot_embedding(ax: Axes, embedding: pd.DataFrame, labels: pd.Series, *, axis
         points = points @ np.linalg.eigh(points.T @ points).eigenvectors[:, :-3:-1]
     x, y = np.pad(points, ((0, 0), (0, 2 - points.shape[1]))).T
     levels, size, handles = groups.cat.categories, float(np.clip(50 / len(x) ** 0.5, 2, 5)), []
-    for code, level in enumerate(levels):
+    for code in range(len(levels)):
         rows = groups.cat.codes.to_numpy() == code
+        marker = MARKERS[(code + code // len(PALETTE)) % len(MARKERS)]  # shades of one colour differ in shape
         handles += ax.plot(
-            x[rows], y[rows], MARKERS[code % len(MARKERS)], color=color(code), markersize=size,
+            x[rows], y[rows], marker, color=color(code), markersize=size,
             markeredgewidth=0, alpha=0.85, rasterized=len(x) > MAX_VECTOR_POINTS,
         )  # fmt: skip
-        if len(levels) > MAX_LEGEND and rows.any():  # too many colours to tell apart
-            ax.text(
-                np.median(x[rows]), np.median(y[rows]), plain(level, 10), ha="center", va="center", fontsize=7
-            )
-    if len(levels) <= MAX_LEGEND:
-        columns = max(1, 36 // (6 + max(len(str(name)) for name in levels)))
-        legend_above(ax, handles, levels, columns, markerscale=6 / size)
+    columns = max(1, 40 // (6 + max(len(str(name)) for name in levels)))
+    legend_above(ax, handles, levels, columns, markerscale=6 / size)
     ax.set(xticks=[], yticks=[], xlabel=f"{axis_name} 1", ylabel=f"{axis_name} 2")
     return ax
 

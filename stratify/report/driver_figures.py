@@ -134,7 +134,7 @@ def plot_mutations(ax: Axes, frequencies: pd.DataFrame) -> Axes:
             arrowprops={"arrowstyle": "-", "linewidth": 0.4, "color": GREY, "relpos": (0, 0.5)},
         )  # fmt: skip
     for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_formatter(PercentFormatter(1))
+        axis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     ax.locator_params(nbins=5)
     ax.set(xlim=(0, end), ylim=(0, end), xlabel="Carriers, good survival", ylabel="Carriers, poor survival")
     legend_above(ax, handles, ["Adjusted p < 0.05", "Others"])

@@ -21,7 +21,7 @@ from stratify.report.text import format_p, format_value
 
 LIBRARIES = ("torch", "numpy", "scipy", "pandas", "scikit-learn", "lifelines", "matplotlib")
 PIXELS_PER_POINT = 1.6  # figures appear a fifth larger than in print
-SMALLEST_ZOOM = 0.55  # on a narrower screen a figure scrolls, so that its text stays legible
+PHONE_CHARACTERS = 46  # a wider table becomes a list of cards on a phone
 _P_COLUMN = re.compile(r"p|p[_ ].*|.*[_ ]p")
 
 
@@ -45,7 +45,7 @@ class Plot:
         assert points is not None
         width = round(float(points[1]) * PIXELS_PER_POINT)
         source = "data:image/svg+xml;base64," + base64.b64encode(self.svg).decode()
-        return {"source": source, "width": width, "least_width": round(width * SMALLEST_ZOOM)}
+        return {"source": source, "width": width}
 
 
 @dataclass
@@ -61,6 +61,11 @@ class Table:
     def columns(self) -> list[dict[str, Any]]:
         flat = with_index_as_columns(self.frame.head(self.max_rows))
         return [_column(str(name), values) for name, values in flat.items()]
+
+    @staticmethod
+    def is_wide(columns: list[dict[str, Any]]) -> bool:
+        widths = [max(map(len, [*column["name"].split(), *column["cells"]])) for column in columns]
+        return sum(widths) + 2 * len(widths) > PHONE_CHARACTERS
 
 
 @dataclass

@@ -40,10 +40,14 @@ def answer(evidence: SubtypeEvidence) -> list[str | Caution]:
     return [Caution(verdict) if doubtful else verdict, meaning, *map(Caution, evidence.caveats)]
 
 
+def _named(subtype: object) -> str:
+    return f"subtype {subtype}" if len(str(subtype)) <= 2 else str(subtype)
+
+
 def _found(evidence: SubtypeEvidence) -> str:
     sizes, patients = evidence.subtypes["patients"], count(len(evidence.labels), "patient")
     if evidence.k == 1:
-        groups = f"subtype {sizes.index[0]}"
+        groups = _named(sizes.index[0])
     elif evidence.k <= 6:
         groups = f"{evidence.k} subtypes, of {join(f'{size:,}' for size in sizes)} patients"
     else:
@@ -66,7 +70,7 @@ def _confounded(evidence: SubtypeEvidence) -> str:
     tested = evidence.confounders.index.str.replace(
         r"^(library size|missing values) (of|in) .*", r"\1", regex=True
     )
-    return f"No confounder that could be tested explains them ({join(tested.unique())})."
+    return f"They are not explained by {join(tested.unique(), last='or')}."
 
 
 def _structure(evidence: SubtypeEvidence) -> str:
@@ -116,7 +120,7 @@ def _survival(evidence: SubtypeEvidence) -> str:
     ratio = (survival.groups["events"] / survival.groups["expected_events"]).dropna()
     return (
         f"Survival differs between the {groups} ({logrank_words(survival)}): "
-        f"it is worst in subtype {ratio.idxmax()} and best in subtype {ratio.idxmin()}."
+        f"it is worst in {_named(ratio.idxmax())} and best in {_named(ratio.idxmin())}."
     )
 
 
@@ -198,7 +202,7 @@ def _preparation(evidence: SubtypeEvidence) -> str:
         + (")" if row["transform"] == "none" else f", {row['transform']})")
         for name, row in evidence.preprocessing.iterrows()
     ]
-    adjust = [] if evidence.model is None else evidence.model.preprocessor_.adjust
+    adjust = evidence.adjusted
     return (
         f"We analysed {count(len(evidence.labels), 'patient')} with {join(omics, len(omics))}. Constant, rarely "
         "detected and often missing features were dropped, and remaining gaps were filled with medians."
@@ -221,7 +225,9 @@ def _settings(evidence: SubtypeEvidence) -> str:
 def _survival_methods(survival: SurvivalEvidence, citation: str) -> str:
     adjusted = f", unadjusted and adjusted for {join(survival.covariates, 20)}" if survival.covariates else ""
     sample = (
-        f", on a random {MAX_COX_PATIENTS:,} patients" if len(survival.outcome) > MAX_COX_PATIENTS else ""
+        f", fitted on at most {MAX_COX_PATIENTS:,} patients"
+        if len(survival.outcome) > MAX_COX_PATIENTS
+        else ""
     )
     text = (
         f"Survival of {count(len(survival.outcome), 'patient')} was compared by a log-rank test with "

@@ -30,7 +30,7 @@ def plot_kaplan_meier(
     time, event, groups = np.asarray(time, float), np.asarray(event, float), as_groups(groups)
     codes = np.where((time >= 0) & ~np.isnan(event), groups.cat.codes, -1)
     end = time[codes >= 0].max(initial=0) or 1.0
-    ticks = [t for t in MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]).tick_values(0, end) if 0 <= t <= end]
+    ticks = [t for t in MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]).tick_values(0, end) if 0 <= t <= end]
     _below(ax, 0, -1, "At risk" + (f", by {plain(title)}" if title else ""), shift=-14, ha="left")
     for code, level in enumerate(groups.cat.categories):
         rows = codes == code

@@ -45,9 +45,9 @@ def shorten(text: str, width: int) -> str:
     return text[: width - tail - 1] + "\N{HORIZONTAL ELLIPSIS}" + text[-tail:]
 
 
-def join(items: Iterable[Any], limit: int = 6) -> str:
+def join(items: Iterable[Any], limit: int = 6, last: str = "and") -> str:
     """'a, b and c', with the items past the limit counted."""
     names = [str(item) for item in items]
     if len(names) > limit:
         names = [*names[: limit - 1], f"{len(names) - limit + 1} more"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+    return f" {last} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

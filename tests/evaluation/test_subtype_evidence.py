@@ -186,3 +186,20 @@ def test_predictions_for_such_a_models_training_patients_get_no_survival_test(co
 def test_bad_input(cohort, labels, options, message):
     with pytest.raises(InputError, match=message):
         quick(cohort, cohort.clinical["label"] if labels is None else labels, **options)
+
+
+def test_a_refit_that_fails_costs_only_its_own_analysis(cohort, model, monkeypatch):
+    def refuse(*_, **__):
+        raise InputError("Too small to factor.")
+
+    monkeypatch.setattr(model, "recluster", refuse)
+    evidence = quick(cohort, model.labels_, model, resamples=2, omic_subsets=True)
+    assert evidence.stability is None and len(evidence.subsets) == 1 and "logrank_p" in evidence.metrics()
+    assert sum("Too small to factor." in note for note in evidence.notes) == 7
+
+
+def test_another_tools_labels_can_be_scored_after_adjustment(cohort):
+    labels = cohort.clinical["label"]
+    evidence = evaluate_subtypes(cohort, labels, adjust=["label"], options=EvidenceOptions(**QUICK))
+    assert evidence.scores["silhouette"] < 0 < score_labels(cohort, labels)["silhouette"]
+    assert evidence.explained_by == ["label"]
