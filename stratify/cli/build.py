@@ -66,7 +66,7 @@ def build_estimator(settings: Settings, device: str, *, for_report: bool = False
         arguments["n_clusters"] = settings["k"]
     elif settings["k"] != "auto":
         raise InputError(f"{name} predicts risk and has no subtypes. Leave out k={settings['k']}.")
-    if trainer := _trainer_arguments(settings["trainer"], name, trains="trainer" in parameters):
+    if trainer := _trainer_arguments(settings["trainer"], name, device, trains="trainer" in parameters):
         arguments["trainer"] = trainer
     return kind(**arguments)
 
@@ -125,7 +125,7 @@ def _with_objects(value: Any, option: str) -> Any:
         raise InputError(f"{option}: cannot make a {value['_target_']}: {error.__cause__ or error}") from None
 
 
-def _trainer_arguments(trainer: Settings, method: str, *, trains: bool) -> dict[str, Any]:
+def _trainer_arguments(trainer: Settings, method: str, device: str, *, trains: bool) -> dict[str, Any]:
     arguments = {name: value for name, value in trainer.items() if name != "accelerator"}
     if not arguments:
         return {}
@@ -136,6 +136,16 @@ def _trainer_arguments(trainer: Settings, method: str, *, trains: bool) -> dict[
         )
     if not trains:
         raise InputError(f"trainer.{next(iter(arguments))} is for method=learned. {method} does not use it.")
+    if "strategy" not in arguments and {"devices", "num_nodes"} & set(arguments):
+        raise InputError("trainer.devices and trainer.num_nodes need trainer=ddp.")
+    import torch
     from pytorch_lightning import Trainer
 
-    return checked_arguments(Trainer, arguments, "trainer", "Lightning's Trainer", ["default_root_dir"])
+    from stratify.training.runner import quiet_trainer
+
+    arguments = checked_arguments(Trainer, arguments, "trainer", "Lightning's Trainer", ["default_root_dir"])
+    try:
+        with quiet_trainer(torch.device(device), **arguments):
+            return arguments
+    except Exception as error:  # Lightning raises several types for a value that it does not accept
+        raise InputError(f"Lightning refuses the trainer options {arguments}: {error}") from None

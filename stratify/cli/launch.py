@@ -17,6 +17,7 @@ from hydra.core.plugins import Plugins
 from hydra.errors import HydraException
 from hydra.plugins.launcher import Launcher
 from hydra.types import HydraContext
+from hydra.utils import get_method
 from omegaconf import DictConfig
 
 from stratify.cli.failures import describe_failure, quiet_libraries
@@ -82,6 +83,11 @@ def launch(
         with _announcing(board, list(jobs), terminal):
             _launch_all(plugin, board, len(jobs))
     return {name: board.read(number, "result") for number, name in enumerate(jobs)}
+
+
+def call_named(name: str, settings: Settings, device: str) -> dict[str, Any]:
+    """Work by its dotted name, so that a job that waits for its turn has not yet loaded PyTorch."""
+    return dict(get_method(name)(settings, device))
 
 
 def _make_pool(

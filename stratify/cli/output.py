@@ -16,6 +16,7 @@ from stratify.errors import InputError
 
 MANIFEST = ".stratify.json"
 UNFINISHED = "stratify-unfinished"
+RESUMABLE = f"{UNFINISHED}/resume"
 
 
 class Output:
@@ -40,7 +41,7 @@ class Output:
         self.folder = folder
         self.work = folder / UNFINISHED / "work"
         self.staged = self.work / "results"
-        self.resumable = folder / UNFINISHED / "resume"
+        self.resumable = folder / RESUMABLE
         self._names, self._overwrite, self._inputs, self._parts = names, overwrite, list(inputs), parts
 
     def __enter__(self) -> Self:

@@ -56,7 +56,7 @@ def finish(run: Run, output: Output, metrics: dict[str, Any], notes: list[str]) 
 
 def _show(metrics: dict[str, Any], terminal: Terminal) -> None:
     sizes = metrics.get("subtype_sizes", {})
-    held_out = " (cross-fitted)" if metrics.get("cross_fitted") else ""
+    held_out = ", out of fold" if metrics.get("cross_fitted") or "n_folds" in metrics else ""
     terminal.facts(
         [
             ("Patients", metrics["n_patients"]),
@@ -67,8 +67,11 @@ def _show(metrics: dict[str, Any], terminal: Terminal) -> None:
             ("ARI against labels", metrics.get("ari")),
             ("Fowlkes-Mallows against labels", metrics.get("fowlkes_mallows")),
             (f"Log-rank p{held_out}", metrics.get("logrank_p")),
-            ("C-index", _with_interval(metrics, "c_index")),
+            ("Events", metrics.get("n_events")),
+            (f"C-index{held_out}", _with_interval(metrics, "c_index")),
             ("C-index, clinical only", _with_interval(metrics, "c_index_clinical")),
+            ("Gain from the omics", _with_interval(metrics, "c_index_gain")),
+            ("Integrated Brier score", metrics.get("integrated_brier")),
             ("Unlike the training patients", metrics.get("n_unusual")),
         ]
     )
@@ -80,13 +83,13 @@ def _show(metrics: dict[str, Any], terminal: Terminal) -> None:
         cautions.append(
             "The data are not clearly different from a single cluster, so these subtypes may not be real."
         )
+    if metrics.get("beats_chance") is False:
+        cautions.append("The model does not rank these patients clearly better than chance.")
     if confounders := metrics.get("confounded_by"):
         cautions.append(f"The subtypes may be explained by: {', '.join(confounders)}.")
     terminal.notes([*metrics["notes"], *cautions])
 
 
 def _with_interval(metrics: dict[str, Any], name: str) -> str:
-    text = format_value(metrics.get(name))
-    if text and (interval := metrics.get(f"{name}_interval")):
-        text += f" (95% interval {format_value(interval[0])} to {format_value(interval[1])})"
-    return text
+    value, lower, upper = (format_value(metrics.get(name + end)) for end in ("", "_lower", "_upper"))
+    return f"{value} (95% interval {lower} to {upper})" if lower and upper else value

@@ -8,8 +8,8 @@ from typing import Any
 
 from hydra.core.utils import env_override
 
-from stratify.cli.build import read_data
-from stratify.cli.output import UNFINISHED, Output
+from stratify.cli.build import read_data, with_defaults
+from stratify.cli.output import RESUMABLE, Output
 from stratify.cli.run import Run, signature
 from stratify.cli.terminal import Terminal
 from stratify.data.cohort import Cohort
@@ -25,7 +25,7 @@ def fit_with_checkpoints(run: Run, model: Any, cohort: Cohort, output: Output) -
         model.fit(cohort)
         return
     trainer = model.trainer or {}
-    folder = output.resumable / signature(run.settings)
+    folder = _checkpoints(output.resumable, run, model)
     if any(folder.rglob("*.ckpt")):
         run.terminal.progress("Resuming from the checkpoint of an interrupted run")
     with env_override({_FOLDER_VARIABLE: str(folder)}):
@@ -47,9 +47,13 @@ def is_assisting_rank(run: Run) -> bool:
 
 def assist_training(run: Run, model: Any) -> None:
     """Take this rank's share of the training, and write nothing."""
-    named = run.folder() / UNFINISHED / "resume" / signature(run.settings)
+    named = _checkpoints(run.folder() / RESUMABLE, run, model)
     cohort = read_data(replace(run, terminal=Terminal(quiet=True)))
     _fit_in(Path(os.environ.get(_FOLDER_VARIABLE, named)), model, cohort)
+
+
+def _checkpoints(parent: Path, run: Run, model: Any) -> Path:
+    return parent / signature(with_defaults(run.settings, model))
 
 
 def _fit_in(folder: Path, model: Any, cohort: Cohort) -> None:

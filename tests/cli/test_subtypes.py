@@ -82,7 +82,7 @@ def test_one_new_patient_with_one_omic_and_other_feature_names(cli, cohort, fitt
     cli.write_cohort(stratify.Cohort({"mrna": one.omics["mrna"].add_prefix("gene")}), "new", clinical=False)
     words = (
         "task=predict",
-        f"model={fitted[0]}",
+        f"model={fitted[0]}/model",
         "data.path=new",
         "data.orientation=features_in_rows",
         "out=out",

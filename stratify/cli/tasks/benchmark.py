@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
 from stratify.cli.build import build_estimator
-from stratify.cli.launch import launch
+from stratify.cli.launch import call_named, launch
 from stratify.cli.output import Output, read_manifest, write_json
 from stratify.cli.results import write_config, write_report
 from stratify.cli.run import data_name, input_paths, signature
@@ -44,7 +45,7 @@ def run_benchmark(
             if (left := {key: cell for key, cell in job["cells"].items() if key not in done})
         }
         outcomes = launch(
-            run_cells,
+            partial(call_named, f"{run_cells.__module__}.{run_cells.__name__}"),
             to_run,
             launcher_options=launcher_options,
             gpus=settings["gpus"],

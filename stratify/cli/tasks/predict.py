@@ -1,13 +1,18 @@
 """task=predict: apply a saved model to new patients, and validate it if they have survival or labels."""
 
+from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from stratify.cli.build import locate, read_data
-from stratify.cli.evidence import report_subtypes, subtype_options
-from stratify.cli.results import NAMES, finish, write_patients
+from stratify.cli.evidence import Findings, report_subtypes, risk_options, subtype_options, write_evidence
+from stratify.cli.results import NAMES, finish, write_patients, write_tables
 from stratify.cli.run import Run, data_name
 from stratify.cli.settings import required_path
+from stratify.data.cohort import Cohort
 from stratify.data.survival import has_survival
+from stratify.data.wording import count
 from stratify.errors import InputError
 from stratify.evaluation.summary import known_labels
 from stratify.methods.persistence import load
@@ -22,36 +27,52 @@ def run_task(run: Run) -> dict[str, Any]:
     if settings["data"]["adjust"]:
         raise InputError("A model repeats the adjustment that it was fitted with. Leave out data.adjust.")
     with run.output(NAMES) as output:
-        classes = [locate(name) for name in settings["classes"]]
-        model = load(
-            path / "model" if (path / "model").is_dir() else path, classes=classes, device=run.device
-        )
+        model = load(path, classes=[locate(name) for name in settings["classes"]], device=run.device)
         features = [name for recipe in model.preprocessor_.recipes_.values() for name in recipe.features]
         cohort = read_data(run, known_features=features)
         matching = {name: settings[name] for name in ("feature_map", "standardize")}
-        with run.terminal.step(f"Predicting {len(cohort):,} patients"):
-            prepared = model.prepare(cohort, **matching)
-            patients = model.predict_table(cohort, **matching)
+        work = _assign_subtypes if isinstance(model, Subtyper) else _score_risk
+        patients, (metrics, notes) = work(run, output.staged, model, cohort, matching)
         write_patients(patients, output.staged)
         if len(patients) <= _SHOWN_PATIENTS:
             run.terminal.table(patients.rename_axis("patient").reset_index())
-        metrics: dict[str, Any] = {"n_patients": len(patients)}
-        notes = [*cohort.notes, *prepared.notes]
-        title = f"Validation on {data_name(settings['data'])}"
-        if isinstance(model, Subtyper):
-            options = subtype_options(run, cohort)
-            subtypes = patients["subtype"]
-            if subtypes.nunique() > 1 and (has_survival(cohort) or known_labels(cohort) is not None):
-                metrics, notes = report_subtypes(
-                    run,
-                    output.staged,
-                    title,
-                    cohort,
-                    subtypes,
-                    model=model,
-                    prepared=prepared,
-                    options=options,
-                )
-            sizes = subtypes.value_counts().reindex(range(1, model.n_clusters_ + 1), fill_value=0)
-            metrics |= {"k": model.n_clusters_, "subtype_sizes": sizes.to_dict()}
         return finish(run, output, metrics | {"n_unusual": int(patients["unusual"].sum())}, notes)
+
+
+def _assign_subtypes(
+    run: Run, folder: Path, model: Any, cohort: Cohort, matching: dict[str, Any]
+) -> tuple[pd.DataFrame, Findings]:
+    options = subtype_options(run, cohort)
+    with run.terminal.step(f"Assigning {count(len(cohort), 'patient')}"):
+        prepared = model.prepare(cohort, **matching)
+        patients = model.predict_table(cohort, **matching)
+    subtypes = patients["subtype"]
+    metrics: dict[str, Any] = {"n_patients": len(patients)}
+    notes = [*cohort.notes, *prepared.notes]
+    if has_survival(cohort) or known_labels(cohort) is not None:
+        if subtypes.nunique() > 1:
+            title = f"Predicted subtypes of {data_name(run.settings['data'])}"
+            metrics, notes = report_subtypes(
+                run, folder, title, cohort, subtypes, model=model, prepared=prepared, options=options
+            )
+        else:
+            notes.append("There is no validation: that needs patients in two subtypes at least.")
+    sizes = subtypes.value_counts().reindex(range(1, model.n_clusters_ + 1), fill_value=0)
+    return patients, (metrics | {"k": model.n_clusters_, "subtype_sizes": sizes.to_dict()}, notes)
+
+
+def _score_risk(
+    run: Run, folder: Path, model: Any, cohort: Cohort, matching: dict[str, Any]
+) -> tuple[pd.DataFrame, Findings]:
+    from stratify.evaluation.risk import validate_risk
+    from stratify.report.risk import risk_report
+
+    options, _ = risk_options(run)
+    with run.terminal.step(f"Scoring {count(len(cohort), 'patient')}"):
+        evidence = validate_risk(model, cohort, options=options, **matching)
+        curves = model.predict_survival(cohort, **matching).rename_axis("patient")
+    unit = model.time_unit_ or "time"
+    write_tables({"survival_curves": curves.rename(columns=lambda time: f"{unit} {time:g}")}, folder)
+    title = f"Predicted risk in {data_name(run.settings['data'])}"
+    findings = write_evidence(run, folder, title, evidence, risk_report)
+    return evidence.patients[["risk", "group", "unusual"]], findings
