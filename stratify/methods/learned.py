@@ -17,8 +17,8 @@ from stratify.data.prepared import Prepared
 from stratify.errors import InputError
 from stratify.methods import learned_folds
 from stratify.methods.base import positive_number, whole_number
-from stratify.methods.graph import eigengaps, fork, graph_clustering, largest_auto_k
-from stratify.methods.icluf import ICluF, fused_partitions
+from stratify.methods.graph import eigengaps, fork, fused_partitions, graph_clustering, largest_auto_k
+from stratify.methods.icluf import ICluF
 from stratify.methods.learned_stages import Encoders, build_loss, build_network, require_module, risk_head
 from stratify.methods.learned_start import (
     Sample,

@@ -13,8 +13,9 @@ from stratify.training.data import Batch
 from stratify.training.gather import gather_rows
 from stratify.training.metrics import ConcordanceIndex
 
-# Adam moves every entry by about its rate, which suits a logarithm but would overwrite a layer's weights.
-_MATRIX_RATE = 0.05
+# Adam moves every entry by about its rate, however weak the evidence. The full rate suits a bandwidth, but
+# would overwrite a layer's matrix, or the estimated weights of the features and omics.
+_SLOW_RATE = 0.1
 
 
 class FusionTraining(LightningModule):
@@ -93,12 +94,15 @@ class FusionTraining(LightningModule):
         self._stop_if_stalled()  # the checkpoint may be that of a finished run
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        trained = [parameter for parameter in self.parameters() if parameter.requires_grad]
-        groups = [
-            {"params": [p for p in trained if p.ndim < 2], "lr": self.learning_rate},
-            {"params": [p for p in trained if p.ndim >= 2], "lr": self.learning_rate * _MATRIX_RATE},
+        fast: list[Tensor] = []
+        slow: list[Tensor] = []
+        for name, parameter in self.named_parameters():
+            (slow if parameter.ndim > 1 or name.endswith(".log_weights") else fast).append(parameter)
+        groups: list[dict[str, Any]] = [
+            {"params": fast},
+            {"params": slow, "lr": self.learning_rate * _SLOW_RATE},
         ]
-        return torch.optim.Adam(groups)
+        return torch.optim.Adam(groups, lr=self.learning_rate)
 
     def restore_best(self) -> None:
         """Go back to the epoch with the lowest held-out loss."""

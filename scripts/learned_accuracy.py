@@ -1,0 +1,138 @@
+"""The accuracy figures of docs/learned-fusion.md. STRATIFY_SHARED names the folder that holds cohorts/.
+
+python scripts/learned_accuracy.py private | labelled | nuisance | survival | shuffled
+"""
+
+import argparse
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stratify.data.cohort import Cohort
+from stratify.data.private_factors import make_private_factor_cohort
+from stratify.data.read import read_cohort
+from stratify.evaluation.benchmark import half_splits, known_k
+from stratify.evaluation.groups import as_groups
+from stratify.evaluation.options import EvidenceOptions
+from stratify.evaluation.summary import Scorer, score_labels
+from stratify.evaluation.survival import logrank, outcome_of, with_groups
+from stratify.methods.icluf import ICluF
+from stratify.methods.learned import LearnedFusion
+from stratify.methods.subtyper import Subtyper
+
+LABELLED = ("acc", "esca", "sarc", "thym", "uvm", "brca_jive", "kidney")
+WITH_SURVIVAL = ("acc", "meso", "uvm", "laml", "sarc", "kidney")
+Rows = Iterator[dict[str, Any]]
+
+
+def load(name: str) -> Cohort:
+    if not os.environ.get("STRATIFY_SHARED"):
+        sys.exit("Set STRATIFY_SHARED to the folder that holds cohorts/.")
+    return read_cohort(Path(os.environ["STRATIFY_SHARED"], "cohorts", name))
+
+
+def aris(cohort: Cohort, models: dict[str, Subtyper]) -> dict[str, float]:
+    scorer = Scorer(cohort)
+    return {name: scorer(model.fit_predict(cohort), survival=False)["ari"] for name, model in models.items()}
+
+
+def private(seed: int) -> Rows:
+    """ARI on a generated cohort of a random size, with private factors of a random number and strength."""
+    rng = np.random.default_rng(seed)
+    k = int(rng.integers(3, 6))
+    cohort = make_private_factor_cohort(
+        int(rng.integers(150, 601)),
+        k,
+        n_features=rng.choice([100, 200, 500, 1000, 2000], rng.integers(2, 4)).tolist(),
+        separation=rng.uniform(1, 2),
+        n_factors=int(rng.integers(2, 21)),
+        strength=rng.uniform(2, 10),
+        seed=seed,
+    )
+    models = {"icluf": ICluF(k), "learned": LearnedFusion(k), "no screen": LearnedFusion(k, screen=False)}
+    yield {"cohort": f"generated {seed}", **aris(cohort, models)}
+
+
+def labelled(seed: int) -> Rows:
+    for name in LABELLED:
+        cohort = load(name)
+        k = known_k(cohort) or 2
+        models = {"icluf": ICluF(k, random_state=seed), "learned": LearnedFusion(k, random_state=seed)}
+        yield {"cohort": name, **aris(cohort, models)}
+
+
+def nuisance(seed: int) -> Rows:
+    """Add pure noise, and a real omic with its patients shuffled."""
+    rng = np.random.default_rng(seed)
+    for name in LABELLED:
+        cohort = load(name)
+        real = next(iter(cohort.omics.values()))
+        added = {
+            "noise": pd.DataFrame(rng.normal(size=(len(real), 500)), real.index).add_prefix("noise"),
+            "shuffled": real.set_axis(rng.permutation(real.index)),
+        }
+        k = known_k(cohort) or 2
+        learned = LearnedFusion(k, random_state=seed)
+        models = {"icluf": ICluF(k, random_state=seed), "learned": learned}
+        scores = aris(Cohort(cohort.omics | added, cohort.clinical), models)
+        assert learned.omic_weights_ is not None
+        yield {"cohort": name, "weight of both": learned.omic_weights_[list(added)].sum(), **scores}
+
+
+def survival(seed: int) -> Rows:
+    """The log-rank chi-squared of the subtypes predicted for one half of the patients, from the other half."""
+    for name in WITH_SURVIVAL:
+        cohort = load(name)
+        is_train = half_splits(cohort, 1, seed)[0]
+        train, test = (cohort.select(is_train.index[rows]) for rows in (is_train, ~is_train))
+        outcome, row = outcome_of(test), {}
+        assert outcome is not None
+        for k in (2, 3, 4):
+            for method, model in {
+                "icluf": ICluF(k),
+                "learned": LearnedFusion(k, objective="survival"),
+            }.items():
+                groups = as_groups(model.set_params(random_state=seed).fit(train).predict(test))
+                row[f"{method} K={k}"] = logrank(with_groups(outcome, groups), EvidenceOptions()).statistic
+        yield {"cohort": name, **row}
+
+
+def shuffled(seed: int) -> Rows:
+    """The reported p-value and C-index on acc with its survival shuffled."""
+    cohort = load("acc")
+    assert cohort.clinical is not None
+    cohort = cohort.with_clinical(cohort.clinical.sample(frac=1, random_state=seed).set_axis(cohort.patients))
+    model = LearnedFusion(3, objective="survival", random_state=seed).fit(cohort)
+    scores = score_labels(cohort, model.labels_, model=model)
+    in_sample = score_labels(cohort, model.labels_)["logrank_p"]
+    yield {
+        "cohort": "acc",
+        "p < 0.05": scores["logrank_p"] < 0.05,
+        "p < 0.2": scores["logrank_p"] < 0.2,
+        "c_index": scores["c_index"],
+        "p < 0.05 without cross-fitting": in_sample < 0.05,
+    }
+
+
+def main() -> None:
+    parts = {
+        part.__name__: (part, repeats)
+        for part, repeats in [(private, 20), (labelled, 3), (nuisance, 1), (survival, 10), (shuffled, 60)]
+    }
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("--repeats", type=int)
+    arguments = parser.parse_args()
+    part, repeats = parts[arguments.part]
+    rows = [row for seed in range(arguments.repeats or repeats) for row in part(seed)]
+    table = pd.DataFrame(rows).groupby("cohort", sort=False).mean()
+    print(pd.concat([table, table.mean().to_frame("mean").T]).round(3).to_string())
+
+
+if __name__ == "__main__":
+    main()
