@@ -9,7 +9,7 @@ import pandas as pd
 from stratify.data.clinical import STANDARD_NAMES
 from stratify.data.cohort import Cohort
 from stratify.data.endpoints import column_key
-from stratify.data.kinds import EXPRESSION, UNLOGGED
+from stratify.data.kinds import UNLOGGED
 from stratify.data.matrix import row_blocks
 from stratify.evaluation.clinical import BATCH_NAME, Variable, as_variable, associate, words
 from stratify.evaluation.groups import as_groups
@@ -18,6 +18,7 @@ from stratify.evaluation.statistics import adjust_p, count_table, cramers_v
 LEVEL = 0.01
 # Half of a number's variance; for levels, what is commonly called a large effect.
 EXPLAINING_STRENGTH = {"numeric": 0.5**0.5, "categorical": 0.5}
+LEAST_LOG_MAXIMUM = 6
 EVEN_DEPTH = 0.05  # log2 totals that spread less than this were normalised, and what is left is not depth
 COLUMNS = ["type", "test", "p", "strength"]
 
@@ -61,7 +62,7 @@ def _technical(
         blocks = [values[rows] for rows in row_blocks(values)]
         gaps = np.concatenate([np.isnan(block).mean(1) for block in blocks])
         yield f"missing values in {name}", Variable("numeric", pd.Series(gaps, frame.index))
-        if kind in EXPRESSION or (kind == "continuous" and _is_logged_expression(name, blocks[0])):
+        if kind in UNLOGGED or _is_logged_expression(name, kind, blocks[0]):
             depth = np.concatenate([_log_total(block, logged=kind not in UNLOGGED) for block in blocks])
             if depth.std() > EVEN_DEPTH:
                 yield f"library size of {name}", Variable("numeric", pd.Series(depth, frame.index))
@@ -69,9 +70,11 @@ def _technical(
     yield "which omics are present", Variable("categorical", as_groups(patterns))
 
 
-def _is_logged_expression(name: str, values: np.ndarray) -> bool:
-    """Logs without a floor pass for continuous. Unlike z-scores and ratios, they are not centred."""
-    return bool(re.search("rna|expr", name, re.IGNORECASE)) and np.nansum(values) > values.size
+def _is_logged_expression(name: str, kind: str | None, values: np.ndarray) -> bool:
+    """Only these have a library size: not z-scores, ratios, or small positive values such as viabilities."""
+    # Logs without a floor pass for continuous, so there the name must tell.
+    uncentred_rna = re.search("rna|expr", name, re.IGNORECASE) and np.nansum(values) > values.size
+    return bool((kind == "log" or uncentred_rna) and (values > LEAST_LOG_MAXIMUM).any())
 
 
 def _log_total(values: np.ndarray, logged: bool) -> np.ndarray:

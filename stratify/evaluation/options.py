@@ -28,7 +28,7 @@ class EvidenceOptions:
     batch: Sequence[str] = ()
     """Clinical columns to test as confounders, besides those recognised by name."""
     resamples: int | None = None
-    """Refits for stability. None: 10 for up to 300 patients, 5 above."""
+    """Refits for stability. None: 10 for up to 300 patients, else 5, each on a limited number of patients."""
     null_draws: int = 99
     """Simulated cohorts in the test against a single cluster."""
     trees: int = 100
@@ -41,7 +41,9 @@ class EvidenceOptions:
     def __post_init__(self) -> None:
         for name, least in _LEAST.items():
             value = getattr(self, name)
-            if (name, value) != ("resamples", None) and not (isinstance(value, Integral) and value >= least):
+            if (name, value) != ("resamples", None) and not (
+                isinstance(value, Integral) and int(value) >= least
+            ):
                 raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
         if 0 < self.null_draws < 19:
             raise InputError("null_draws below 19 can never reach p = 0.05. Use more, or 0 for no test.")

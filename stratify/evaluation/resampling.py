@@ -106,7 +106,7 @@ def omic_subsets(
                 notes.append(f"The subset {' + '.join(subset)} could not be refitted. {error}")
                 continue
         scores = scorer(labels, survival=not model.saw_survival_)
-        shown = {
+        shown: dict[str, Any] = {
             key: scores[key] for key in ("n_patients", "silhouette", "ari", "logrank_p") if key in scores
         }
         rows[" + ".join(subset)] = {"ari_with_subtypes": label_agreement(labels, groups).get("ari"), **shown}

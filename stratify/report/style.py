@@ -9,6 +9,7 @@ import matplotlib as mpl
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, to_hex, to_rgb
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 
 from stratify.report.text import shorten
 
@@ -20,15 +21,16 @@ PALETTE = (
 )  # fmt: skip
 INK, GREY, FAINT = "#222222", "#777777", "#DDDDDD"
 SEQUENTIAL = LinearSegmentedColormap.from_list("stratify", ["#FFFFFF", PALETTE[5], PALETTE[0], "#002A42"])
-DIVERGING = LinearSegmentedColormap.from_list("stratify_signed", [PALETTE[0], "#FFFFFF", PALETTE[4]])
-DIVERGING = DIVERGING.with_extremes(bad=FAINT)
+DIVERGING = LinearSegmentedColormap.from_list("signed", [PALETTE[0], "#FFFFFF", PALETTE[4]]).with_extremes(
+    bad=FAINT
+)
 
 STYLE: dict[Any, Any] = {
     "font.size": 9,
     "axes.titlesize": 9,
     "axes.spines.top": False,
     "axes.spines.right": False,
-    "axes.prop_cycle": mpl.rcsetup.cycler(color=PALETTE),
+    "axes.prop_cycle": cycler(color=PALETTE),
     "legend.frameon": False,
     "legend.fontsize": 8,
     "xtick.labelsize": 8,
@@ -38,7 +40,6 @@ STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",  # text stays editable
     "svg.hashsalt": "stratify",  # the same figure gives the same bytes
     "svg.image_inline": True,
-    "pdf.fonttype": 42,
 }
 
 
@@ -77,14 +78,13 @@ def width_in_points(ax: Axes) -> float:
     return 72 * ax.get_position(original=True).width * ax.figure.bbox.width / ax.figure.dpi
 
 
-def render(draw: Callable[[Axes], Any], size: tuple[float, float], file_format: str = "svg") -> bytes:
-    """Draw on a new axis in the project's style. Neither pyplot nor global settings are touched."""
+def render(draw: Callable[[Axes], Any], size: tuple[float, float]) -> bytes:
+    """Draw an SVG on a new axis, in the project's style. Neither pyplot nor global settings are touched."""
     buffer = io.BytesIO()
     with mpl.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the reader's fonts draw the text
         figure = Figure(figsize=size)
         # The axis has the given size and the canvas grows around it, so no label is ever cut off.
         draw(figure.add_axes((0, 0, 1, 1)))
-        metadata = {"Date": None} if file_format == "svg" else None
-        figure.savefig(buffer, format=file_format, dpi=200, bbox_inches="tight", metadata=metadata)
+        figure.savefig(buffer, format="svg", dpi=200, bbox_inches="tight", metadata={"Date": None})
     return buffer.getvalue()

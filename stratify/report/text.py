@@ -31,6 +31,7 @@ def format_value(value: Any) -> str:
     if isinstance(value, int | np.integer):
         return f"{value:,}"
     if isinstance(value, float | np.floating):
+        value = float(value)
         if 100 <= abs(value) < 1e9:
             return f"{value:,.0f}"
         return f"{value:.2f}" if value == 0 or 0.1 <= abs(value) < 100 else f"{value:#.2g}"
