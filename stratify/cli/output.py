@@ -45,8 +45,9 @@ class Output:
         self._names, self._overwrite, self._inputs, self._parts = names, overwrite, list(inputs), parts
 
     def __enter__(self) -> Self:
-        if self.folder.exists() and not self.folder.is_dir():
-            raise InputError(f"out={self.folder} is a file. Name a folder.")
+        for path in (self.folder, *self.folder.parents):
+            if path.exists() and not path.is_dir():
+                raise InputError(f"out={self.folder} cannot be a folder, because {path} is a file.")
         self._check_inputs()
         self._check_earlier_results()
         self._check_free(self._names)

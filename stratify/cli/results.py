@@ -57,9 +57,11 @@ def finish(run: Run, output: Output, metrics: dict[str, Any], notes: list[str]) 
 def _show(metrics: dict[str, Any], terminal: Terminal) -> None:
     sizes = metrics.get("subtype_sizes", {})
     held_out = ", out of fold" if metrics.get("cross_fitted") or "n_folds" in metrics else ""
+    joined = metrics.get("c_index_combined") != metrics.get("c_index")
     terminal.facts(
         [
             ("Patients", metrics["n_patients"]),
+            ("Events", metrics.get("n_events")),
             ("Subtypes", metrics.get("k")),
             ("Subtype sizes", " / ".join(map(format_value, sizes.values()))),
             ("Silhouette", metrics.get("silhouette")),
@@ -67,9 +69,9 @@ def _show(metrics: dict[str, Any], terminal: Terminal) -> None:
             ("ARI against labels", metrics.get("ari")),
             ("Fowlkes-Mallows against labels", metrics.get("fowlkes_mallows")),
             (f"Log-rank p{held_out}", metrics.get("logrank_p")),
-            ("Events", metrics.get("n_events")),
             (f"C-index{held_out}", _with_interval(metrics, "c_index")),
             ("C-index, clinical only", _with_interval(metrics, "c_index_clinical")),
+            ("C-index, both together", _with_interval(metrics, "c_index_combined") if joined else None),
             ("Gain from the omics", _with_interval(metrics, "c_index_gain")),
             ("Integrated Brier score", metrics.get("integrated_brier")),
             ("Unlike the training patients", metrics.get("n_unusual")),

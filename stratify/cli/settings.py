@@ -73,9 +73,9 @@ def conform(name: str, value: Any, default: Any) -> Any:
     if isinstance(default, bool):
         if not isinstance(value, bool):
             raise InputError(f"{name}={value}: write true or false.")
-    elif isinstance(default, int) and value is not None and type(value) is not int:
+    elif isinstance(default, int) and type(value) is not int:
         raise InputError(f"{name}={value}: write a whole number.")
-    elif isinstance(default, float) and value is not None and type(value) not in (int, float):
+    elif isinstance(default, float) and type(value) not in (int, float):
         raise InputError(f"{name}={value}: write a number.")
     return value
 

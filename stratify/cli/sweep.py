@@ -100,7 +100,7 @@ def run_sweep(jobs: dict[str, Job], launcher_options: Sequence[str], terminal: T
 def _run_job(settings: Settings, device: str) -> dict[str, Any]:
     parts = (settings.pop("signature"),)
     metrics = run_task(Run(settings, device, Terminal(quiet=True), parts))
-    return {key: metrics[key] for key in _SCORES if key in metrics}
+    return {key: metrics[key] for key in (*_SCORES, "caveats") if key in metrics}
 
 
 def _summarize(
@@ -116,13 +116,15 @@ def _summarize(
             "status": "failed" if "error" in results[name] else "done",
             **{column: results[name].get(key) for key, column in _SCORES.items()},
             "folder": name,
+            "caveat": " ".join(results[name].get("caveats", ())) or None,
             "error": results[name].get("error"),
         }
         for name, job in jobs.items()
     ]
     table = pd.DataFrame(rows).astype({"patients": "Int64", "subtypes": "Int64"})
     write_table(table, path)
-    terminal.table(table.drop(columns=["folder", "error"]))
+    terminal.table(table.drop(columns=["folder", "caveat", "error"]))
+    terminal.notes(table["caveat"].dropna())
 
 
 def _compare_features(jobs: dict[str, Job], output: Output) -> None:

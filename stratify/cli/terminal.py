@@ -72,7 +72,7 @@ class Terminal:
         )
         for name, dtype in frame.dtypes.items():
             justify: Any = "right" if dtype.kind in "iuf" else "left"
-            table.add_column(Text(str(name).replace("_", " ")), justify=justify, overflow="fold")
+            table.add_column(Text(str(name)), justify=justify, overflow="fold")
         for row in frame.astype(object).where(frame.notna(), None).itertuples(index=False):
             table.add_row(*(Text(format_value(value)) for value in row))
         self._out.print(table)

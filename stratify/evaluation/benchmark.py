@@ -1,6 +1,8 @@
 """Score one method on one cohort: the cells of a benchmark."""
 
+import sys
 import time
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,7 @@ from stratify.methods.risk import RiskModel
 from stratify.methods.subtyper import Subtyper
 
 MAX_KNOWN_K = 5
+_MAX_REPEATED_SECONDS = 60
 
 
 def known_k(cohort: Cohort) -> int | None:
@@ -28,9 +31,7 @@ def known_k(cohort: Cohort) -> int | None:
 
 def score_subtyper(model: Subtyper, scorer: Scorer) -> dict[str, Any]:
     """Fit on the scorer's cohort, and score. `seconds` is the time of the fit, preparation included."""
-    start = time.perf_counter()
-    model.fit(scorer.cohort)
-    seconds = time.perf_counter() - start
+    _, seconds = _timed(lambda: model.fit(scorer.cohort))
     if model.saw_survival_:
         scores = score_labels(scorer.cohort, model.labels_, model=model, prepared=scorer.prepared)
     else:
@@ -57,9 +58,7 @@ def score_risk_model(model: RiskModel, cohort: Cohort, is_train: pd.Series) -> d
     """
     is_train = is_train[is_train.index.isin(cohort.patients)]
     train, test = cohort.select(is_train.index[is_train]), cohort.select(is_train.index[~is_train])
-    start = time.perf_counter()
-    risk = model.fit(train).predict(test).to_numpy(float)
-    seconds = time.perf_counter() - start
+    risk, seconds = _timed(lambda: model.fit(train).predict(test).to_numpy(float))
     survival = survival_of(test)
     scored = survival.usable & np.isfinite(risk)
     arrays = np.log(risk[scored]), survival.time[scored], survival.event[scored]
@@ -87,3 +86,14 @@ def cox_score_p(scores: torch.Tensor, times: torch.Tensor, events: torch.Tensor)
         (slope,) = torch.autograd.grad(loss, effect, create_graph=True)
         (information,) = torch.autograd.grad(slope, effect)
     return torch.special.erfc(slope.detach().abs() / (2 * information).sqrt()).item()
+
+
+def _timed(work: Callable[[], Any]) -> tuple[Any, float]:
+    """The result and its wall time. A short run that had to import libraries is timed again without that."""
+    for _ in range(2):
+        n_modules, start = len(sys.modules), time.perf_counter()
+        result = work()
+        seconds = time.perf_counter() - start
+        if len(sys.modules) == n_modules or seconds > _MAX_REPEATED_SECONDS:
+            break
+    return result, seconds

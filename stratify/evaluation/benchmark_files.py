@@ -31,20 +31,28 @@ def read_patient_table(path: Path, cohort: Cohort) -> pd.DataFrame:
     table, ids = read_text_table(path), cohort.patients.astype(str)
     if table.shape[1] < 2 or table.empty:
         raise InputError(f"{path.name} needs a header, a column of patient ids and at least one more column.")
-    shared = [patient_ids(column.dropna()).unique().isin(ids).sum() for _, column in table.items()]
-    id_column = table.columns[shared.index(max(shared))]
-    table = table.set_index(id_column)
-    if not max(shared):
+    if table.columns.has_duplicates:
+        repeated = table.columns[table.columns.duplicated()]
+        raise InputError(f"{path.name} repeats the column {examples(repeated)}. Give each its own name.")
+    shared = {name: patient_ids(column).unique().isin(ids).sum() for name, column in table.items()}
+    # R and pandas write row numbers in a column with no name, and those can look like ids.
+    id_column = max(shared, key=lambda name: (shared[name], name != ""))
+    table = table.set_index(id_column).drop(columns="", errors="ignore")
+    if not shared[id_column]:
         raise no_shared_patient(path.name, table.index, "the cohort", ids)
+    if patient_ids([id_column]).isin(ids)[0]:
+        raise InputError(f"{path.name} starts with the patient {id_column!r}. Add a row of column names.")
     table, _ = one_row_per_patient(table, path.name, keep_normal=True)
-    return tidy_clinical(table, path.name)[table.columns].reindex(ids).set_axis(cohort.patients)
+    # Typed like clinical columns, but without their names, so that none is taken for survival.
+    typed = tidy_clinical(table.set_axis(range(table.shape[1]), axis=1), path.name)
+    return typed.set_axis(table.columns, axis=1).reindex(ids).set_axis(cohort.patients)
 
 
 def read_tool_labels(path: Path, cohort: Cohort) -> list[ToolLabels]:
     """Columns are named TOOL_k3, TOOL_k3_seed0, or for a K of the tool's choice TOOL_auto or TOOL."""
     columns = []
     for name, labels in read_patient_table(path, cohort).dropna(axis="columns", how="all").items():
-        match = _LABEL_COLUMN.fullmatch(str(name) or path.stem)
+        match = _LABEL_COLUMN.fullmatch(str(name))
         assert match is not None
         tool, k, seed = match.groups()
         columns.append(ToolLabels(tool, int(k) if k else "auto", int(seed) if seed else None, labels))

@@ -44,16 +44,18 @@ def by_cohort(table: pd.DataFrame) -> pd.DataFrame:
         minus_log10_p=evidence.abs(),
         capped=evidence.abs().clip(upper=EVIDENCE_CAP),
         significant=p.lt(SIGNIFICANCE).astype(float).where(p.notna()),
+        scored=table["error"].isna(),
         failed=table["error"].notna(),
     )
     means = ["ari", "minus_log10_p", "capped", "significant", "c_index", "c_index_clinical", "seconds"]
     groups = scores.groupby([*_SETTING, "cohort"], sort=False)
-    return groups.agg({**dict.fromkeys(means, "mean"), "failed": "sum"}).reset_index()
+    return groups.agg({**dict.fromkeys(means, "mean"), "scored": "sum", "failed": "sum"}).reset_index()
 
 
 def summarize(table: pd.DataFrame) -> pd.DataFrame:
     """A row for each method and K, in which every cohort counts once, and one for all the fixed K together."""
     cohorts = by_cohort(table)
+    cohorts["cohort"] = cohorts["cohort"].where(cohorts["scored"] > 0)
     fixed = cohorts[cohorts["k"].str.isdigit()]
     if fixed["k"].nunique() > 1:
         cohorts = pd.concat([cohorts, fixed.assign(k=name_fixed_ks(fixed["k"]))])

@@ -125,6 +125,7 @@ def test_a_users_own_experiment_is_found(cli):
         ("hydra/launcher=joblib", "sweep (-m)"),
         ("hydra.run.dir=x", "out="),
         ("overwrite=no", "true or false"),
+        ("data.n_patients=null", "whole number"),
         ("seed=x", "whole number"),
         ("--k 3", "without dashes"),
         ("icluf", "NAME=VALUE"),

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pytest
 
+from stratify.data.datasets import BRCA_CAVEAT
 from stratify.data.synthetic import make_cohort
 
 pytestmark = pytest.mark.usefixtures("no_figures")
@@ -44,3 +45,13 @@ def test_a_launcher_gives_the_results_of_single_runs(cli, folder, tmp_path, laun
         assert cli.table(f"my sweep/k-{k}/subtypes.tsv").equals(cli.table(f"single{k}/subtypes.tsv"))
         assert cli.metrics(f"my sweep/k-{k}") == cli.metrics(f"single{k}")
     assert {path.name for path in Path("my sweep").glob("[!.]*")} == {"k-2", "k-4", "summary.tsv"}
+
+
+def test_a_cohorts_caveat_stands_beside_its_ari_in_sweeps_and_benchmarks(cli, monkeypatch):
+    cohort = make_cohort(40, 2, n_features=(30,))
+    cohort.notes.append(BRCA_CAVEAT)
+    monkeypatch.setattr("stratify.data.datasets.load_brca", lambda: cohort)
+    assert BRCA_CAVEAT in cli("-m", "method=kmeans", "data=brca", "k=2", "out=a", *cli.quick).out
+    assert BRCA_CAVEAT in cli("task=benchmark", "methods=kmeans", "data=brca", "k=2", "out=b").out
+    for path in ("a/summary.tsv", "b/benchmark.tsv"):
+        assert cli.table(path)["caveat"].tolist() == [BRCA_CAVEAT]

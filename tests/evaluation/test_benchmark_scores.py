@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 import torch
 
+from stratify.data.cohort import Cohort
 from stratify.data.synthetic import make_cohort
 from stratify.errors import InputError
 from stratify.evaluation.benchmark import cox_score_p, half_splits, known_k
@@ -50,11 +51,20 @@ def test_label_columns_name_their_tool_k_and_seed(cohort, tmp_path):
     assert columns[2].labels.dropna().to_dict() == {"P01": 1}
 
 
+def test_row_numbers_are_not_taken_for_numeric_ids(cohort, tmp_path):
+    numbered = Cohort({"mrna": cohort.omics["mrna"][:3].set_axis(["1", "2", "3"])})
+    (tmp_path / "l.csv").write_text('"",patient,Label\n1,3,c\n2,1,a\n3,2,b\n')
+    (column,) = read_tool_labels(tmp_path / "l.csv", numbered)
+    assert (column.tool, column.labels.to_dict()) == ("Label", {"1": "a", "2": "b", "3": "c"})
+
+
 @pytest.mark.parametrize(
     ("text", "split", "message"),
     [
         ("id,s\nP01,1\nP02,0\n", 0, "train or test"),
         ("id,s\nP01,train\nP02,test\n", 1, "only 1 split"),
+        ("P01,train\nP02,test\nP03,train\n", 0, "row of column names"),
+        ("id,s,s\nP01,train,test\nP02,test,train\n", 0, "repeats the column"),
         ("id,s\nQ01,train\nQ02,test\n", 0, "shares no patient"),
         ("id,s\nP01,train\nP01,test\n", 0, "duplicate patient ids"),
     ],
@@ -81,6 +91,7 @@ def test_every_cohort_counts_once_in_a_summary():
     )
     expected = {
         "mean_ari": [0.2, np.nan, 0.2],
+        "cohorts": [2, 1, 2],
         "tests": [2, 1, 3],
         "significant": [2 / 3, 1, 5 / 3],
         "median_minus_log10_p": [1.5, 3, 3],

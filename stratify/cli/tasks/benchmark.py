@@ -126,6 +126,8 @@ def _check_grid(settings: Settings) -> None:
         raise InputError(f"k={settings['k']}: list whole numbers from 2, auto, or labels.")
     if not settings["seed"] or not all(_is_count(seed, 0) for seed in settings["seed"]):
         raise InputError(f"seed={settings['seed']}: list whole numbers from 0.")
+    if not isinstance(settings["label_names"], dict | None):
+        raise InputError("label_names lacks a tool. Write label_names.TOOL=NAME.")
     if not _is_count(settings["splits"], 1):
         raise InputError(f"splits={settings['splits']}: write a whole number from 1.")
 
