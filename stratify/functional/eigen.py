@@ -24,11 +24,20 @@ def top_eigenvectors(
     return differentiable_eigenpairs(matrix, values[..., :k], basis[..., :k])
 
 
+def eigh(matrix: Tensor) -> tuple[Tensor, Tensor]:
+    """`torch.linalg.eigh`. In float32 it can fail on the empty rows of absent patients; float64 then serves."""
+    try:
+        values, vectors = torch.linalg.eigh(matrix)
+    except torch.linalg.LinAlgError:
+        values, vectors = torch.linalg.eigh(matrix.double())
+    return values.to(matrix.dtype), vectors.to(matrix.dtype)
+
+
 def principal_components(centred: Tensor) -> Tensor:
     """Scores (..., n, min(n, p)) of centred (..., n, p) data, the most variable first."""
     if centred.shape[-1] <= centred.shape[-2]:
-        return centred @ torch.linalg.eigh(gram(centred.mT)).eigenvectors.flip(-1)
-    values, vectors = torch.linalg.eigh(gram(centred))
+        return centred @ eigh(gram(centred.mT))[1].flip(-1)
+    values, vectors = eigh(gram(centred))
     return (vectors * values.clamp_min(0).sqrt().unsqueeze(-2)).flip(-1)
 
 
@@ -52,7 +61,7 @@ def leading_subspace(
             found = _iterate(matrix, k, _starting_rows(matrix, width, start), tolerance)
             if found is not None:
                 return found
-        values, vectors = torch.linalg.eigh(matrix)
+        values, vectors = eigh(matrix)
         return values[..., -width:].flip(-1), vectors[..., -width:].flip(-1)
 
 
@@ -69,11 +78,11 @@ def _starting_rows(matrix: Tensor, width: int, start: Tensor | None) -> Tensor:
 
 def _iterate(matrix: Tensor, k: int, rows: Tensor, tolerance: float) -> tuple[Tensor, Tensor] | None:
     """Vectors are kept as rows, the layout in which thin products are fastest."""
-    norm = torch.linalg.matrix_norm(matrix, torch.inf, keepdim=True).clamp_min(1e-30)
+    norm = matrix.abs().sum(-1, keepdim=True).amax(-2, keepdim=True).clamp_min(1e-30)
     for _ in range(_MAX_ROUNDS):
         rows = torch.linalg.qr(rows.mT).Q.mT
         images = rows @ matrix
-        values, rotation = torch.linalg.eigh(images @ rows.mT)
+        values, rotation = eigh(images @ rows.mT)
         values, rotation = values.flip(-1).unsqueeze(-1), rotation.flip(-1).mT
         rows, images = rotation @ rows, rotation @ images
         residuals = torch.linalg.vector_norm((images - values * rows)[..., :k, :], dim=-1, keepdim=True)
@@ -108,7 +117,7 @@ class _Eigenpairs(torch.autograd.Function):
         matrix, values, vectors = ctx.saved_tensors
         k = values.shape[-1]
         with torch.autocast(matrix.device.type, enabled=False):
-            all_values, all_vectors = torch.linalg.eigh(matrix.to(vectors.dtype))
+            all_values, all_vectors = eigh(matrix.to(vectors.dtype))
             basis = torch.cat([vectors, all_vectors[..., :-k]], -1)
             gaps = values.unsqueeze(-2) - torch.cat([values, all_values[..., :-k]], -1).unsqueeze(-1)
             # 1 / gap, but falling to 0 where the gap is lost in rounding: only the subspace is defined there.

@@ -1,5 +1,6 @@
 """Neighbour graphs of patients, held as dense (..., n, n) matrices."""
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -9,10 +10,13 @@ from torch.nn.functional import embedding_bag
 from stratify.functional.distances import safe_sqrt
 
 TINY = 1e-30
+LANDMARKS = 3000  # the most patients that a graph holds
 
 
 def neighbour_count(n_patients: int) -> int:
-    """A sixth of the patients, within 5..20."""
+    """A sixth of the patients, within 5..20. Landmarks each stand for several patients, so they get fewer."""
+    if n_patients >= LANDMARKS:
+        return 10
     return max(1, min(max(round(n_patients / 6), 5), 20, n_patients - 1))
 
 
@@ -24,29 +28,45 @@ def comparable_pairs(present: Tensor, dtype: torch.dtype) -> Tensor:
     return pairs
 
 
+def largest_values(matrix: Tensor, count: int) -> Tensor:
+    """Each row's `count` largest values, in no order.
+
+    They all lie in the `count` groups of columns with the largest maxima, and searching those is faster.
+    """
+    width = matrix.shape[-1]
+    size = math.isqrt(width // count)
+    if size > 2:
+        whole = width - width % size
+        groups = matrix[..., :whole].unflatten(-1, (size, -1))
+        best = groups.amax(-2, keepdim=True).topk(count, sorted=False).indices
+        candidates = groups.gather(-1, best.expand(*groups.shape[:-1], count)).flatten(-2)
+        matrix = torch.cat([candidates, matrix[..., whole:]], -1)
+    return matrix.topk(min(count, width), sorted=False).values
+
+
 def local_scales(squared_distances: Tensor, n_neighbours: int, allowed: Tensor) -> Tensor:
     """Mean distance (..., n) from each row of (..., n, m) to its nearest `allowed` (0/1) columns.
 
     For a patient with many twins it is the smallest positive distance in its row, so that it is never 0.
     """
     far = 1e30
-    masked = torch.add(squared_distances, 1 - allowed, alpha=far)
-    nearest = masked.topk(min(n_neighbours, masked.shape[-1]), largest=False, sorted=False).values
+    closeness = (allowed - 1).mul_(far).sub_(squared_distances)
+    nearest = -largest_values(closeness, n_neighbours)
     found = nearest < far
     means = (safe_sqrt(nearest) * found).sum(-1) / found.sum(-1).clamp_min(1)
-    smallest = torch.add(masked, 1 - masked.detach().sign(), alpha=far).amin(-1)
+    smallest = -closeness.detach().sign().add_(1).mul_(-far).add_(closeness).amax(-1)
     return torch.maximum(means, torch.where(smallest < far, smallest, 1).sqrt())
 
 
 def keep_largest(affinities: Tensor, count: int) -> Tensor:
     """Zero all but the `count` largest entries of each row. Entries tied for the last place share it."""
-    count = min(count, affinities.shape[-1])
     values = affinities.detach()
-    last = values.topk(count, sorted=False).values.amin(-1, keepdim=True)
-    margin = last * torch.finfo(values.dtype).eps ** 0.6  # rounding hides exact ties
-    above = values.clone().gt_(last + margin)
-    tied = values.clone().ge_(last - margin).sub_(above)
-    share = (count - above.sum(-1, keepdim=True)) / tied.sum(-1, keepdim=True)
+    largest = largest_values(values, count)
+    last = largest.amin(-1, keepdim=True)
+    margin = last * torch.finfo(values.dtype).eps ** 0.7  # rounding hides exact ties
+    above = torch.gt(values, last + margin, out=torch.empty_like(values))
+    tied = torch.ge(values, last - margin, out=torch.empty_like(values)).sub_(above)
+    share = (largest > last + margin).logical_not().sum(-1, keepdim=True) / tied.sum(-1, keepdim=True)
     return affinities * above.addcmul_(tied, share)
 
 

@@ -18,6 +18,7 @@ from stratify.nn.view import Views
 from stratify.nn.vote import NeighbourVote
 
 FINAL_STARTS = 30
+DIFFUSION_TIME = 1.5  # the last eigenvectors change most between samples of patients, so they count for less
 _BATCH_ENTRIES = 2**21  # more values of K at once than this allows would fall out of a CPU's cache
 
 
@@ -67,9 +68,12 @@ def fused_partitions(
     *,
     weights: Tensor | None = None,
     track: bool = False,
+    diffusion_time: float = DIFFUSION_TIME,
 ) -> dict[int, Partition]:
     """Fuse (V, n, n) graphs and cluster the result, at each K. `track` follows the first K's silhouette."""
-    embedding = SpectralEmbedding(multiply_by_degree=fusion.original)
+    embedding = SpectralEmbedding(
+        multiply_by_degree=fusion.original, diffusion_time=0 if fusion.original else diffusion_time
+    )
     head = fusion.clustering if type(fusion.clustering) is not KMeans else None
     size = max(1, _BATCH_ENTRIES * (1 if graphs.is_cpu else 64) // graphs.numel())
     partitions: dict[int, Partition] = {}

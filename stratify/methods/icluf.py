@@ -1,6 +1,7 @@
 """iCluF: iterative cluster fusion (Shakyawar et al. 2024)."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 
 import torch
 from torch import nn
@@ -99,7 +100,7 @@ class ICluF(Subtyper):
         self, prepared: Prepared, k: int | None, others: Sequence[int], generator: torch.Generator
     ) -> Clustering:
         original = self.setting == "original"
-        affinity, fusion = (stage.to(prepared.present.device) for stage in self._stages())
+        affinity, fusion = (stage.to(prepared.present.device) for stage in deepcopy(self._stages()))
         views = fit_views(list(prepared.omics.values()), prepared.present, centre_patients=not original)
         # The original kernel reaches exp(-75), whose square float32 cannot hold.
         graphs = affinity(views.distances.double() if original else views.distances, views.present)

@@ -47,7 +47,9 @@ class Stratifier(PlainSubtyper):
             )
 
         ks = list(dict.fromkeys([k, *others]))
-        partitions = fused_partitions(MessagePassingFusion(), graphs, present, ks, generator, weights=weights)
+        partitions = fused_partitions(
+            MessagePassingFusion(), graphs, present, ks, generator, weights=weights, diffusion_time=0
+        )
         last_views = dict(zip(views.omics, views.points, strict=True))
         features = [
             values if binary[omic] else _leading_components(last_views[omic], present[omic])

@@ -9,16 +9,19 @@ import torch
 from torch import Tensor, nn
 
 from stratify.data.cohort import Cohort
+from stratify.data.limits import check_size
 from stratify.data.prepared import Prepared
 from stratify.errors import InputError
+from stratify.functional.graphs import LANDMARKS
 from stratify.methods.base import Estimator, seeded_generator, whole_number
-from stratify.nn.view import fit_views
+from stratify.nn.view import Views, fit_views
 from stratify.nn.vote import NeighbourVote
 
 MAX_AUTO_K = 10
 MAX_K = 200
 MIN_PATIENTS = 6
 _PREDICTION_BLOCK = 512
+_BYTES_PER_PAIR = 48  # about a dozen float32 matrices for each omic are alive at once
 
 
 @dataclass
@@ -44,7 +47,7 @@ class Subtyper(Estimator):
     compare: Sequence[int]
 
     # A larger cohort is clustered on this many landmark patients, and the rest are assigned like new ones.
-    max_landmarks: ClassVar[int] = 3000
+    max_landmarks: ClassVar[int] = LANDMARKS
 
     def fit_predict(self, data: Any, y: None = None) -> pd.Series:
         return self.fit(data).labels_
@@ -140,29 +143,31 @@ class Subtyper(Estimator):
     ) -> tuple[Clustering, Tensor]:
         """A clustering whose labels and confidence cover every patient, and the rows that it was found on."""
         n = len(prepared.patients)
-        # Working in the order of the ids makes random draws independent of the order of the rows.
-        rows = torch.from_numpy(prepared.patients.astype(str).argsort())
+        rows = canonical_order(prepared)
         if n > self.max_landmarks:
             rows = rows[
                 torch.randperm(n, generator=generator, device="cpu")[: self.max_landmarks].sort().values
             ]
-        in_order = torch.equal(rows, torch.arange(n, device="cpu"))
-        chosen = prepared if in_order else prepared.select(rows)
+        pairs = len(prepared.omics) * len(rows) ** 2
+        check_size(f"Comparing {len(rows):,} patients in each omic", pairs, bytes_per_value=_BYTES_PER_PAIR)
+        chosen = prepared.select(rows)
         found = self._cluster(chosen, k, [count for count in dict.fromkeys(others) if count != k], generator)
         if len(rows) == n:
             back = rows.argsort()
             labels = {count: values[back] for count, values in found.labels.items()}
-            return replace(found, labels=labels, confidence=found.confidence[back]), rows
+            similarity = None if found.similarity is None else found.similarity[back][:, back]
+            embedding = None if found.embedding is None else found.embedding[back]
+            confidence = found.confidence[back]
+            return replace(
+                found, labels=labels, confidence=confidence, similarity=similarity, embedding=embedding
+            ), rows[back]
 
         own, confidence = _assign(found.assigner, prepared)
         own[rows], confidence[rows] = found.labels[found.k], found.confidence.to(confidence)
         labels = {found.k: own}
         extra = sorted(found.labels.keys() - {found.k})
         if extra:
-            values = list(chosen.omics.values())
-            vote = NeighbourVote(
-                fit_views(values, chosen.present), torch.stack([found.labels[c] for c in extra])
-            )
+            vote = _vote_like(found.assigner, chosen, torch.stack([found.labels[count] for count in extra]))
             for count, assigned in zip(extra, _assign(vote, prepared)[0], strict=True):
                 labels[count] = assigned.index_put((rows,), found.labels[count])
         return replace(found, labels=labels, confidence=confidence), rows
@@ -187,6 +192,12 @@ class PlainSubtyper(Subtyper):
         self.device = device
 
 
+def canonical_order(prepared: Prepared) -> Tensor:
+    """Rows sorted by their values. Random draws over them then depend neither on row order nor on the ids."""
+    keys = [(values @ values.mean(0)).double() for values in prepared.omics.values()]
+    return torch.stack(keys).sum(0).argsort(stable=True).cpu()
+
+
 def distinct_patients(prepared: Prepared) -> int:
     """How many different profiles there are, counted no further than K can go."""
     sums = [values.sum(1) for values in prepared.omics.values()]
@@ -201,6 +212,15 @@ def distinct_patients(prepared: Prepared) -> int:
         for values in prepared.omics.values()
     ]
     return len(torch.stack([*projections, *prepared.present.T.double()], 1).unique(dim=0))
+
+
+def _vote_like(assigner: nn.Module, landmarks: Prepared, labels: Tensor) -> NeighbourVote:
+    """A vote for other (C, n) labels of the landmarks, in the method's own views if it has them."""
+    values = list(landmarks.omics.values())
+    if not isinstance(assigner, NeighbourVote):
+        return NeighbourVote(fit_views(values, landmarks.present), labels)
+    views = Views.of(list(assigner.views), assigner.omics, values, landmarks.present)
+    return NeighbourVote(views, labels, assigner.weights)
 
 
 @torch.no_grad()

@@ -1,1 +1,53 @@
 """One module per stage."""
+
+from stratify.nn.affinity import DenseAffinity, DensityAffinity, NeighbourGraph
+from stratify.nn.autoencoder import NonNegativeAutoencoder
+from stratify.nn.cluster_count import ClusterCount
+from stratify.nn.cox import CoxHead
+from stratify.nn.diffusion import CrossDiffusion, NeighbourAverage
+from stratify.nn.encoders import FeatureWeights, PrognosticIndex, ResidualEncoder
+from stratify.nn.factor_analysis import FactorAnalysis
+from stratify.nn.fusion import CrossOmicMessages, MessagePassingFusion, Neighbourhood
+from stratify.nn.graph_scores import OmicWeights, SubtypeStability
+from stratify.nn.kernel import GaussianKernel
+from stratify.nn.kmeans import KMeans
+from stratify.nn.losses import AgreementLoss, MixedLoss, SurvivalLoss
+from stratify.nn.meta_clustering import MetaClustering
+from stratify.nn.mixture import MixtureRefinement
+from stratify.nn.network import FusionNetwork
+from stratify.nn.novelty import Novelty
+from stratify.nn.spectral import SpectralEmbedding
+from stratify.nn.view import View
+from stratify.nn.vote import NeighbourVote
+
+__all__ = [
+    "AgreementLoss",
+    "ClusterCount",
+    "CoxHead",
+    "CrossDiffusion",
+    "CrossOmicMessages",
+    "DenseAffinity",
+    "DensityAffinity",
+    "FactorAnalysis",
+    "FeatureWeights",
+    "FusionNetwork",
+    "GaussianKernel",
+    "KMeans",
+    "MessagePassingFusion",
+    "MetaClustering",
+    "MixedLoss",
+    "MixtureRefinement",
+    "NeighbourAverage",
+    "NeighbourGraph",
+    "NeighbourVote",
+    "Neighbourhood",
+    "NonNegativeAutoencoder",
+    "Novelty",
+    "OmicWeights",
+    "PrognosticIndex",
+    "ResidualEncoder",
+    "SpectralEmbedding",
+    "SubtypeStability",
+    "SurvivalLoss",
+    "View",
+]

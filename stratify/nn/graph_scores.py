@@ -50,22 +50,19 @@ class SubtypeStability(nn.Module):
 
     def forward(self, graph: Tensor, ks: Tensor) -> Tensor:
         """Map an (n, n) graph and (C,) values of K to (C,) scores."""
-        # One fixed design, laid over the patients by their place in the graph: K then follows from the data,
-        # not from a seed or the order of the rows.
+        # One fixed design of subsamples, so that the choice of K does not vary with a seed.
         generator = torch.Generator().manual_seed(0)
         embedding, largest = SpectralEmbedding(tolerance=2e-3), int(ks.max())
         whole = embedding.spectrum(graph, largest)
-        order = graph.square().sum(-1).argsort(stable=True)
-        points = whole.points(ks)[:, order]
-        subtypes = KMeans(20)(points, ks, generator=generator).memberships.unsqueeze(1)
+        subtypes = KMeans(20)(whole.points(ks), ks, generator=generator).memberships.unsqueeze(1)
 
         draws = torch.rand(self.n_subsamples, len(graph), generator=generator, device="cpu")
         kept = (draws.argsort(-1) < 0.8 * len(graph)).to(graph)
-        batches = kept[:, order.argsort()].split(max(1, _BATCH_ENTRIES // graph.numel()))
+        batches = kept.split(max(1, _BATCH_ENTRIES // graph.numel()))
         spectra = [
             embedding.spectrum(scale_both_sides(graph, rows), largest, whole.basis) for rows in batches
         ]
-        points = torch.cat([spectrum.points(ks.unsqueeze(-1)) for spectrum in spectra], 1)[:, :, order]
+        points = torch.cat([spectrum.points(ks.unsqueeze(-1)) for spectrum in spectra], 1)
         labels = KMeans(3)(points, ks.unsqueeze(-1), generator=generator, present=kept).labels
 
         before, after = (

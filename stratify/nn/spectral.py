@@ -16,29 +16,37 @@ class Spectrum(NamedTuple):
     values: Tensor  # (..., K), largest first
     basis: Tensor  # a start for the next, similar matrix
 
-    def points(self, n_components: int | Tensor) -> Tensor:
+    def points(self, n_components: int | Tensor, diffusion_time: float = 0) -> Tensor:
         """Unit rows of the first eigenvectors. A tensor of counts gives a batch, padded with zeros."""
         active = active_clusters(n_components, self.vectors.device)
-        return unit_rows(self.vectors[..., : active.shape[-1]] * active.unsqueeze(-2))
+        k = active.shape[-1]
+        weights = (
+            active * self.values[..., :k].clamp_min(1e-2) ** diffusion_time if diffusion_time else active
+        )
+        return unit_rows(self.vectors[..., :k] * weights.unsqueeze(-2))
 
 
 @storable
 class SpectralEmbedding(nn.Module):
     """Unit rows of the leading eigenvectors of deg^-1/2 A deg^-1/2.
 
-    `multiply_by_degree` takes deg A deg, as the iCluF authors' program does. `tolerance` bounds the
-    eigenvectors' residual; by default it is near the precision of the input.
+    `multiply_by_degree` takes deg A deg, as the iCluF authors' program does. Each eigenvector is weighted by
+    its eigenvalue to the power `diffusion_time`. `tolerance` bounds the eigenvectors' residual; by default it
+    is near the precision of the input.
     """
 
-    def __init__(self, *, multiply_by_degree: bool = False, tolerance: float | None = None) -> None:
+    def __init__(
+        self, *, multiply_by_degree: bool = False, diffusion_time: float = 0, tolerance: float | None = None
+    ) -> None:
         super().__init__()
         self.multiply_by_degree = multiply_by_degree
+        self.diffusion_time = diffusion_time
         # The eigenvalues of deg A deg span too many magnitudes for an iterative solver.
         self.tolerance = 0 if multiply_by_degree else tolerance
 
     def forward(self, affinities: Tensor, n_components: int | Tensor) -> Tensor:
         """Map symmetric (..., n, n) affinities to (..., n, K) points."""
-        return self.spectrum(affinities, n_components).points(n_components)
+        return self.spectrum(affinities, n_components).points(n_components, self.diffusion_time)
 
     def spectrum(
         self, affinities: Tensor, n_components: int | Tensor, start: Tensor | None = None

@@ -13,7 +13,9 @@ from stratify.storable import storable
 
 @storable
 class NeighbourVote(nn.Module):
-    """In each view that a patient has, its nearest training patients vote for their subtypes.
+    """In each view that a patient has, its neighbours among the training patients vote for their subtypes.
+
+    Neighbours are those nearest to the patient, and those to whom the patient would be among the nearest.
 
     A patient identical to a training patient gets that patient's subtype. The module holds the training
     patients' points. Leading dimensions of the (..., n) `labels` carry over to the results.
@@ -22,6 +24,9 @@ class NeighbourVote(nn.Module):
     present: Tensor
     scales: Tensor
     weights: Tensor
+    totals: Tensor
+    thresholds: Tensor
+    ballots: Tensor
     members: Tensor
     shares: Tensor
 
@@ -41,8 +46,16 @@ class NeighbourVote(nn.Module):
             "weights", distances.new_ones(len(distances)) if weights is None else weights.detach()
         )
         self.register_buffer("members", indicators(labels, dtype=distances.dtype))
+
+        nearest = graphs.keep_largest(self._affinities(distances, pairs, self.scales), self.n_neighbours)
+        self.register_buffer("totals", nearest.sum(-1))
+        self.register_buffer("thresholds", (1 - nearest.sign()).mul_(1e30).add_(nearest).amin(-1))
+        nearest = graphs.sum_to_one(nearest)
+        # A patient who is many others' neighbour has less say with each.
+        say = (1 + nearest.sum(-2)).rsqrt()
+        self.register_buffer("ballots", self.members.unsqueeze(-3) * say.unsqueeze(-1))
         # The training patients' own votes leave each patient out.
-        self.register_buffer("shares", self._vote(distances, pairs, self.scales))
+        self.register_buffer("shares", self._count(nearest @ self.ballots + nearest.mT @ self.ballots))
 
     def confidence(self) -> Tensor:
         """(n,) share of the vote that each training patient's subtype wins."""
@@ -59,8 +72,13 @@ class NeighbourVote(nn.Module):
         )
         has = present.T[self.omics]
         pairs = has.unsqueeze(-1).to(distances.dtype) * self.present.unsqueeze(-2).to(distances.dtype)
-        shares = self._vote(distances, pairs, graphs.local_scales(distances, self.n_neighbours, pairs))
-        confidence, labels = shares.max(-1)
+        affinities = self._affinities(
+            distances, pairs, graphs.local_scales(distances, self.n_neighbours, pairs)
+        )
+        nearest = graphs.sum_to_one(graphs.keep_largest(affinities, self.n_neighbours))
+        listed = affinities * (affinities > self.thresholds.unsqueeze(-2))
+        links = nearest + listed / (self.totals.unsqueeze(-2) + listed).clamp_min(graphs.TINY)
+        confidence, labels = self._count(links @ self.ballots).max(-1)
 
         same_omics = (has.unsqueeze(-1) == self.present.unsqueeze(-2)).all(0)
         is_twin, twin = (same_omics & ((distances * pairs).sum(0) == 0)).max(-1)
@@ -69,8 +87,10 @@ class NeighbourVote(nn.Module):
             torch.where(is_twin, self.confidence()[..., twin], confidence),
         )
 
-    def _vote(self, distances: Tensor, pairs: Tensor, scales: Tensor) -> Tensor:
+    def _affinities(self, distances: Tensor, pairs: Tensor, scales: Tensor) -> Tensor:
         scaled = (distances / scales.unsqueeze(-1)).div_(self.scales.unsqueeze(-2))
-        nearest = graphs.keep_largest(self.kernel(scaled).clamp_min_(1e-20).mul_(pairs), self.n_neighbours)
-        votes = graphs.sum_to_one(nearest @ self.members.unsqueeze(-3))
-        return graphs.sum_to_one((self.weights.to(votes)[:, None, None] * votes).sum(-3))
+        return self.kernel(scaled).clamp_min_(1e-20).mul_(pairs)
+
+    def _count(self, votes: Tensor) -> Tensor:
+        """Shares (..., m, K) from each view's (..., W, m, K) votes."""
+        return graphs.sum_to_one((self.weights.to(votes)[:, None, None] * graphs.sum_to_one(votes)).sum(-3))

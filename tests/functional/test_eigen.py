@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+import torch
+from sklearn.decomposition import PCA
+
+from stratify.functional import eigen
+from stratify.functional.distances import squared_distances
+from stratify.functional.eigen import principal_components, top_eigenvectors
+from stratify.nn.affinity import NeighbourGraph
+
+
+def graph(n, groups, spread, generator):
+    points = (
+        torch.randn(n, 20, generator=generator).double() + spread * torch.eye(20)[torch.arange(n) % groups]
+    )
+    return NeighbourGraph()(squared_distances(points), torch.ones(n, dtype=torch.bool))
+
+
+@pytest.mark.parametrize("spread", [0, 3, 100], ids=["close eigenvalues", "clusters", "disconnected"])
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 2e-3), (torch.float64, 1e-8)])
+def test_the_iterative_solver_finds_numpys_subspace(spread, dtype, tolerance, generator, monkeypatch):
+    matrix = graph(300, 5, spread, generator)
+    expected_values, expected = np.linalg.eigh(matrix.numpy())
+    sizes = []
+    monkeypatch.setattr(eigen, "eigh", lambda m: sizes.append(m.shape[-1]) or torch.linalg.eigh(m))
+    values, vectors = top_eigenvectors(matrix.to(dtype), 5)
+    assert max(sizes) < 300
+    np.testing.assert_allclose(values, expected_values[:-6:-1], atol=tolerance)
+    np.testing.assert_allclose(vectors @ vectors.T, expected[:, -5:] @ expected[:, -5:].T, atol=tolerance)
+
+
+def test_gradcheck(generator):
+    half = torch.randn(2, 7, 7, generator=generator, dtype=torch.float64, requires_grad=True)
+    assert torch.autograd.gradcheck(lambda m: top_eigenvectors(m + m.mT, 3), [half])
+
+
+def test_the_subspace_has_the_right_gradient_at_repeated_eigenvalues():
+    def projector(half):
+        vectors = top_eigenvectors(half + half.T, 3)[1]
+        return vectors @ vectors.T
+
+    matrix = torch.diag(torch.tensor([2.0, 2, 2, 1, 1, 0], dtype=torch.float64)).requires_grad_()
+    assert torch.autograd.gradcheck(projector, [matrix])
+
+
+@pytest.mark.parametrize("shape", [(30, 8), (8, 30)])
+def test_principal_components_match_scikit_learn(shape, generator):
+    values = torch.randn(shape, generator=generator).double()
+    found = principal_components(values - values.mean(0))[:, :5]
+    np.testing.assert_allclose(found.abs(), np.abs(PCA(5).fit_transform(values)), atol=1e-8)
