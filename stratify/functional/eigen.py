@@ -1,5 +1,6 @@
 """Leading eigenvectors of symmetric matrices."""
 
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -25,11 +26,12 @@ def top_eigenvectors(
 
 
 def eigh(matrix: Tensor) -> tuple[Tensor, Tensor]:
-    """`torch.linalg.eigh`. In float32 it can fail on the empty rows of absent patients; float64 then serves."""
-    try:
+    """`torch.linalg.eigh`. In float32, the empty rows of absent patients can make it fail or return NaN."""
+    with suppress(torch.linalg.LinAlgError):
         values, vectors = torch.linalg.eigh(matrix)
-    except torch.linalg.LinAlgError:
-        values, vectors = torch.linalg.eigh(matrix.double())
+        if (values.sum() + vectors.sum()).isfinite():
+            return values, vectors
+    values, vectors = torch.linalg.eigh(matrix.double())
     return values.to(matrix.dtype), vectors.to(matrix.dtype)
 
 
