@@ -124,12 +124,12 @@ def test_low_rank_factors_match_dense_ones(monkeypatch):
 
 def test_tensors_follow_the_input_device(cohort, monkeypatch):
     monkeypatch.setattr(factors, "MAX_DENSE_PATIENTS", 50)
-    expected = SCFA(device="cpu").fit(cohort)
-    prepared = expected.prepare(cohort)
+    prepared = SCFA(device="cpu").fit(cohort).prepare(cohort)
+    expected = SCFA()._cluster(prepared, None, [2], torch.Generator().manual_seed(0))
     with torch.device("meta"):
         found = SCFA()._cluster(prepared, None, [2], torch.Generator().manual_seed(0))
         labels, _ = found.assigner(list(prepared.omics.values()), prepared.present)
-    assert adjusted_rand_score(expected.labels_, labels) == 1
+    assert torch.equal(expected.labels[expected.k], labels)
 
 
 FIRST_FIT = """
