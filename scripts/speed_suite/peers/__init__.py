@@ -1,0 +1,1 @@
+"""Peers that run in another interpreter, on arrays that the benchmark writes to a folder."""
