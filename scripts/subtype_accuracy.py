@@ -1,0 +1,116 @@
+"""The subtyping figures in docs/benchmarks.md that `task=benchmark` does not give.
+
+python scripts/subtype_accuracy.py held_out|robustness, with the cohorts in $STRATIFY_SHARED/cohorts.
+"""
+
+import argparse
+import os
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import linear_sum_assignment
+from sklearn.metrics import adjusted_rand_score
+
+import stratify
+from stratify.data.cohort import Cohort
+
+LABELLED = ["acc", "esca", "sarc", "thym", "uvm", "brca_jive", "kidney"]
+RELATED_TYPES = {
+    "gut": ["COAD", "READ", "STAD", "ESCA"],
+    "squamous": ["HNSC", "LUSC", "CESC", "BLCA"],
+    "gynaecological": ["UCEC", "UCS", "CESC"],
+    "hepatobiliary": ["LIHC", "CHOL", "PAAD"],
+    "thoracic": ["LUAD", "LUSC", "MESO", "THYM"],
+}
+DRAWS = 30
+
+
+def read(name: str) -> Cohort:
+    return stratify.read_cohort(Path(os.environ["STRATIFY_SHARED"], "cohorts", name))
+
+
+def known_labels(cohort: Cohort) -> pd.Series:
+    assert cohort.clinical is not None
+    return cohort.clinical["label"].dropna()
+
+
+def ari(cohort: Cohort, labels: pd.Series) -> float:
+    known = known_labels(cohort)
+    return adjusted_rand_score(known, labels[known.index])
+
+
+def known_k(cohort: Cohort) -> int:
+    return min(known_labels(cohort).nunique(), 5)
+
+
+def held_out() -> pd.DataFrame:
+    pancan = read("pancan")
+    cohorts = {name: read(name) for name in ("cll", "amlsg", "cptac_ucec")}
+    cohorts |= {name: pancan.where({"label": types}) for name, types in RELATED_TYPES.items()}
+    methods = {"auto": stratify.Stratifier, "icluf": stratify.ICluF, "snf": stratify.SNF}
+    table = pd.DataFrame(
+        {
+            name: {
+                key: ari(cohort, method(known_k(cohort)).fit_predict(cohort))
+                for key, method in methods.items()
+            }
+            for name, cohort in cohorts.items()
+        }
+    )
+    return table.assign(mean=table.mean(axis=1))
+
+
+def robustness() -> pd.DataFrame:
+    cohorts = [read(name) for name in LABELLED]
+    methods = {"auto": stratify.Stratifier, "icluf": stratify.ICluF}
+    rng = np.random.default_rng(0)
+    return pd.DataFrame(
+        {
+            key: pd.DataFrame([robustness_on(cohort, method, rng) for cohort in cohorts]).mean()
+            for key, method in methods.items()
+        }
+    )
+
+
+def robustness_on(cohort: Cohort, method: Any, rng: np.random.Generator) -> dict[str, float]:
+    k, patients = known_k(cohort), cohort.patients
+    full = method(k).fit_predict(cohort)
+    draws = []
+    for _ in range(DRAWS):
+        lacks = np.where(
+            rng.random(len(patients)) < 0.3, rng.integers(len(cohort.omics), size=len(patients)), -1
+        )
+        omics = {
+            name: table.loc[patients[lacks != i]] for i, (name, table) in enumerate(cohort.omics.items())
+        }
+        with_gaps = method(k).fit_predict(omics)[patients]
+
+        new = patients[rng.permutation(len(patients))[: len(patients) // 5]]
+        model = method(k).fit(cohort.select(patients.difference(new)))
+        overlap = pd.crosstab(model.labels_, full)
+        rows, columns = linear_sum_assignment(overlap, maximize=True)
+        predicted = model.predict(cohort.select(new)).map(dict(zip(rows + 1, columns + 1, strict=True)))
+        agreement = (predicted == full[predicted.index]).mean()
+        draws.append([ari(cohort, with_gaps), adjusted_rand_score(lacks, with_gaps), agreement])
+
+    def seed_agreement(n_clusters: int | str) -> float:
+        runs = [method(n_clusters, random_state=seed).fit_predict(cohort) for seed in range(5)]
+        return float(np.mean([adjusted_rand_score(*pair) for pair in combinations(runs, 2)]))
+
+    names = ["ARI, 30% lack an omic", "ARI with the omic lacked", "held-out 20% keep their subtype"]
+    return {
+        "ARI": ari(cohort, full),
+        **dict(zip(names, np.mean(draws, axis=0), strict=True)),
+        "ARI between seeds, known K": seed_agreement(k),
+        "ARI between seeds, own K": seed_agreement("auto"),
+    }
+
+
+if __name__ == "__main__":
+    studies = {"held_out": held_out, "robustness": robustness}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("study", choices=studies)
+    print(studies[parser.parse_args().study]().round(3).to_string())
