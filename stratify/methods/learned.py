@@ -22,16 +22,18 @@ from stratify.methods.icluf import ICluF
 from stratify.methods.learned_stages import Encoders, build_loss, build_network, require_module, risk_head
 from stratify.methods.learned_start import (
     Sample,
-    feature_weights,
     hold_out,
-    in_order_of_ids,
+    prognosis,
     random_sample,
+    set_prognosis,
     set_relevance,
+    stages_of,
     targets_of,
 )
-from stratify.methods.subtyper import Clustering, Subtyper
+from stratify.methods.subtyper import Clustering, Subtyper, canonical_order
+from stratify.nn.encoders import FeatureWeights
 from stratify.nn.fusion import mean_graph
-from stratify.nn.relevance import Relevance, agreement_relevance, survival_relevance
+from stratify.nn.relevance import Relevance, agreement_relevance
 from stratify.nn.view import Views
 from stratify.training.global_state import global_state_kept
 
@@ -49,9 +51,9 @@ _RESUMABLE = (
 class LearnedFusion(Subtyper):
     """iCluF's stages, trained for `objective`: "agreement" between omics, "survival", or both ("mixed").
 
-    `screen` starts the feature and omic weights from closed-form estimates. `encoder` (one module, or one
-    per omic by name), `kernel`, `messages`, `clustering` and `loss` replace stages; copies of them are
-    trained. `trainer` holds arguments of Lightning's Trainer.
+    `screen` starts training from closed-form estimates of the features, omics and directions that matter.
+    `encoder` (one module, or one per omic by name), `kernel`, `messages`, `clustering` and `loss` replace
+    stages; copies of them are trained. `trainer` holds arguments of Lightning's Trainer.
     """
 
     def __init__(
@@ -125,16 +127,22 @@ class LearnedFusion(Subtyper):
         k, _ = self._values_of_k(prepared)
         draws = fork(generator)  # the clustering must draw what iCluF would
         seed = int(torch.randint(2**31, (), generator=draws, device="cpu"))
-        ordered = in_order_of_ids(prepared)
+        ordered = prepared.select(canonical_order(prepared))
         stages = {name: getattr(self, name) for name in _ICLUF_SETTINGS}
         self.network_, self.sized_encoders_ = build_network(
-            ordered, ICluF(**stages), self.encoder, self.temperature, self.checkpointing, seed
+            ordered,
+            ICluF(**stages),
+            self.encoder,
+            survival=share > 0,
+            temperature=self.temperature,
+            checkpointing=self.checkpointing,
+            seed=seed,
         )
-        self.omic_names_, self.eigengaps_, self.history_, self.rank_ = list(prepared.omics), None, None, 0
+        self.omic_names_ = list(prepared.omics)
+        self.eigengaps_, self.history_, self.best_epoch_, self.rank_ = None, None, 0, 0
         self.risk_head_ = risk_head(len(prepared.omics)).to(prepared.present.device) if share else None
         chosen = random_sample(ordered, draws)
         sample = Sample.of(chosen, cohort if share else None)
-        self.prognostic_index_ = sample.prognostic_index() if share else None
 
         if epochs and len(chosen.patients) < MIN_SAMPLE:
             self.notes_.append(
@@ -153,13 +161,14 @@ class LearnedFusion(Subtyper):
                 k = int(self.eigengaps_.idxmax())
             self._train(sample, k, share, seed, draws)
             # The held-out patients have served their purpose, and now sharpen the estimates.
-            set_relevance(self.network_, self._with_survival(agreed, sample, share), sample)
+            set_relevance(self.network_, agreed, sample)
+        set_prognosis(self.network_, sample, share if self.screen and self.best_epoch_ else 0)
 
         super()._fit(prepared, cohort, generator)
         self.feature_weights_ = {
             name: pd.Series((stage.weights / stage.weights.max()).tolist(), features, name="weight")
             for (name, features), stage in zip(
-                prepared.features.items(), feature_weights(self.network_), strict=True
+                prepared.features.items(), stages_of(self.network_, FeatureWeights), strict=True
             )
         }
         self.saw_survival_ = bool(share)
@@ -178,9 +187,10 @@ class LearnedFusion(Subtyper):
         seen = sample.select(~held_out)
         untrained = deepcopy(self.network_)
         set_relevance(untrained, None, seen)
-        set_relevance(self.network_, self._with_survival(self._agreement(seen, share), seen, share), seen)
+        set_relevance(self.network_, self._agreement(seen, share), seen)
+        set_prognosis(self.network_, seen, share if self.screen else 0)
         data = FusionData(
-            Batch(sample.omics, targets_of(sample, seen, self.network_)), held_out, self.batch_size, seed
+            Batch(sample.omics, targets_of(sample, self.network_)), held_out, self.batch_size, seed
         )
         loss = build_loss(self.risk_head_, share) if self.loss is None else deepcopy(self.loss).to(device)
         k = min(k, _MAX_TRAINING_K, min(len(seen.present), self.batch_size) // 3)
@@ -201,13 +211,6 @@ class LearnedFusion(Subtyper):
 
     def _agreement(self, sample: Sample, share: float) -> Relevance | None:
         return agreement_relevance(sample.omics, sample.present) if self.screen and share < 1 else None
-
-    def _with_survival(self, agreed: Relevance | None, sample: Sample, share: float) -> Relevance | None:
-        if not (self.screen and share):
-            return agreed
-        return (agreed or Relevance.equal(sample.omics)).combined(
-            survival_relevance(sample.survival_scores()), share
-        )
 
     def _cluster(
         self, prepared: Prepared, k: int | None, others: Sequence[int], generator: torch.Generator
@@ -243,8 +246,8 @@ class LearnedFusion(Subtyper):
 
     @torch.no_grad()
     def _risk(self, prepared: Prepared) -> pd.Series:
-        assert self.risk_head_ is not None and self.prognostic_index_ is not None
-        scores = self.risk_head_(self.prognostic_index_(list(prepared.omics.values()), prepared.present))
+        assert self.risk_head_ is not None
+        scores = self.risk_head_(prognosis(self.network_, list(prepared.omics.values()), prepared.present))
         return pd.Series(scores.double().exp().tolist(), prepared.patients, name="risk")
 
     def _require_survival(self) -> None:

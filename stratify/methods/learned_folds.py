@@ -10,6 +10,7 @@ from stratify.data.cohort import Cohort
 from stratify.data.survival import survival_of
 from stratify.methods.base import seeded_generator
 from stratify.methods.learned_start import spread_order
+from stratify.methods.subtyper import canonical_order
 
 if TYPE_CHECKING:
     from stratify.methods.learned import LearnedFusion
@@ -30,9 +31,9 @@ _PLACEMENT = (
 def cross_fit(model: "LearnedFusion", cohort: Cohort) -> pd.DataFrame:
     """Refit `model` without each fold in turn, and give that fold's patients a subtype and a risk."""
     survival = survival_of(cohort, min_events=N_FOLDS)
-    by_id = cohort.patients.astype(str).argsort()
-    strata = torch.from_numpy((survival.event.astype(int) + survival.usable)[by_id])
-    patients = cohort.patients[by_id[spread_order(strata, seeded_generator(model.random_state)).numpy()]]
+    rows = canonical_order(model.prepare(cohort)).numpy()
+    strata = torch.from_numpy((survival.event.astype(int) + survival.usable)[rows])
+    patients = cohort.patients[rows[spread_order(strata, seeded_generator(model.random_state)).numpy()]]
     trainer = {name: value for name, value in (model.trainer or {}).items() if name not in _PLACEMENT}
     # K was chosen without survival, so the folds may share it.
     template = clone(model).set_params(n_clusters=model.n_clusters_, compare=(), trainer=trainer)

@@ -8,19 +8,28 @@ from torch import nn
 
 from stratify.data.prepared import Prepared
 from stratify.errors import InputError
+from stratify.methods.graph import DIFFUSION_TIME
 from stratify.methods.icluf import ICluF
 from stratify.nn.cox import CoxHead
-from stratify.nn.encoders import FeatureWeights
+from stratify.nn.encoders import FeatureWeights, PrognosticIndex
 from stratify.nn.kmeans import KMeans
 from stratify.nn.losses import AgreementLoss, MixedLoss, SurvivalLoss
 from stratify.nn.network import FusionNetwork
+from stratify.nn.spectral import SpectralEmbedding
 
 Encoders = nn.Module | Mapping[str, nn.Module] | None
 _START_LOG_HAZARD = 0.5  # per standard deviation of the prognostic index
 
 
 def build_network(
-    prepared: Prepared, fixed: ICluF, encoder: Encoders, temperature: float, checkpointing: bool, seed: int
+    prepared: Prepared,
+    fixed: ICluF,
+    encoder: Encoders,
+    *,
+    survival: bool,
+    temperature: float,
+    checkpointing: bool,
+    seed: int,
 ) -> tuple[FusionNetwork, dict[str, nn.Module] | None]:
     """Copies of the stages of `fixed`, made trainable, behind feature weights and each omic's `encoder`.
 
@@ -35,12 +44,16 @@ def build_network(
     head = KMeans(temperature=temperature) if fixed.clustering is None else fusion.clustering
 
     own = _sized_encoders(encoder, prepared, seed)
-    encoders = [
-        nn.Sequential(FeatureWeights(values, present), *([deepcopy(own[name])] if name in own else []))
-        for (name, values), present in zip(prepared.omics.items(), prepared.present.T, strict=True)
-    ]
+    encoders = []
+    for (name, values), present in zip(prepared.omics.items(), prepared.present.T, strict=True):
+        stages = nn.Sequential(FeatureWeights(values, present))
+        if survival:
+            stages.append(PrognosticIndex(values.shape[1]))
+        encoders.append(stages.append(deepcopy(own[name])) if name in own else stages)
     kernels = [deepcopy(affinity.kernel) for _ in encoders]
-    network = FusionNetwork(encoders, kernels, fusion, head, fixed.n_neighbours)
+    network = FusionNetwork(
+        encoders, kernels, fusion, SpectralEmbedding(diffusion_time=DIFFUSION_TIME), head, fixed.n_neighbours
+    )
     return network.to(prepared.present.device).eval(), own or None
 
 

@@ -1,6 +1,7 @@
 """Where the learned fusion's training starts: the held-out patients, the closed-form weights and the targets."""
 
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import torch
 from torch import Tensor
@@ -15,11 +16,13 @@ from stratify.functional.graphs import reciprocal
 from stratify.nn.encoders import FeatureWeights, PrognosticIndex
 from stratify.nn.losses import Targets
 from stratify.nn.network import FusionNetwork
-from stratify.nn.relevance import Relevance, survival_scores
+from stratify.nn.relevance import Relevance, survival_relevance
 
 MAX_SAMPLE = 1000  # the network learns from at most this many patients
 MIN_EVENTS = 4
 _PROFILE_SIZE = 16
+_STRETCH = 2.0  # the variance added along an omic's prognostic index, in units of its total
+Stage = TypeVar("Stage")
 
 
 @dataclass(frozen=True)
@@ -53,28 +56,6 @@ class Sample:
             return chosen
         return replace(chosen, time=self.time[rows], event=self.event[rows])
 
-    def residuals(self) -> Tensor:
-        """(n,) observed minus expected events if all patients had one hazard; 0 without follow-up."""
-        assert self.time is not None and self.event is not None
-        zeros = torch.zeros_like(self.time, dtype=self.omics[0].dtype)
-        return martingale_residuals(zeros, self.time.nan_to_num(), self.event, self.time.isfinite())
-
-    def survival_scores(self) -> list[Tensor]:
-        """Each omic's (p,) z-scores of association with survival."""
-        residuals = self.residuals()
-        return [
-            survival_scores(x, there, residuals) for x, there in zip(self.omics, self.present.T, strict=True)
-        ]
-
-    def prognostic_index(self) -> PrognosticIndex:
-        return PrognosticIndex(self.omics, self.present, self.survival_scores())
-
-
-def in_order_of_ids(prepared: Prepared) -> Prepared:
-    """In this order, random draws do not depend on the order of the rows."""
-    ids = prepared.patients.astype(str)
-    return prepared if ids.is_monotonic_increasing else prepared.select(torch.from_numpy(ids.argsort()))
-
 
 def random_sample(prepared: Prepared, generator: torch.Generator) -> Prepared:
     n = len(prepared.patients)
@@ -97,10 +78,10 @@ def hold_out(sample: Sample, count: int, generator: torch.Generator) -> Tensor:
     return held_out.index_fill(0, order[torch.arange(count, device="cpu") * n // count], True)
 
 
-def feature_weights(network: FusionNetwork) -> list[FeatureWeights]:
-    """The first stage of each omic's encoder."""
+def stages_of(network: FusionNetwork, kind: type[Stage]) -> list[Stage]:
+    """Each omic's encoder stage of this kind."""
     return [
-        next(m for m in encoder.modules() if isinstance(m, FeatureWeights)) for encoder in network.encoders
+        next(stage for stage in encoder.children() if isinstance(stage, kind)) for encoder in network.encoders
     ]
 
 
@@ -108,23 +89,57 @@ def set_relevance(network: FusionNetwork, relevance: Relevance | None, sample: S
     """Give the network these estimates; None weighs everything alike."""
     relevance = relevance or Relevance.equal(sample.omics)
     network.relevance.copy_(relevance.omics)
-    for omic, stage in enumerate(feature_weights(network)):
+    for omic, stage in enumerate(stages_of(network, FeatureWeights)):
         values = sample.omics[omic][sample.present[:, omic]]
         stage.set_relevance(relevance.features[omic], relevance.selectivity[omic], values)
 
 
 @torch.no_grad()
-def targets_of(sample: Sample, training: Sample, network: FusionNetwork) -> Targets:
-    """The sample's targets. They draw on no outcome but those of its `training` patients."""
+def set_prognosis(network: FusionNetwork, sample: Sample, share: float) -> None:
+    """Estimate each omic's prognostic index, if there is follow-up, and give survival this `share` of the say.
+
+    That raises the weights of the features associated with survival, and stretches the omic along its index.
+    """
+    if sample.time is None or sample.event is None:
+        return
+    known = sample.time.isfinite()
+    residuals = martingale_residuals(
+        torch.zeros_like(sample.time), sample.time.nan_to_num(), sample.event, known
+    )
+    for omic, (weights, stretch) in enumerate(_prognostic_stages(network)):
+        rows = known & sample.present[:, omic]
+        values = sample.omics[omic][rows]
+        if share:
+            relevance = weights.relevance * survival_relevance(values, residuals[rows]) ** share
+            weights.set_relevance(relevance, weights.selectivity, values)
+        stretch.fit(weights(values), residuals[rows], _STRETCH * share)
+
+
+@torch.no_grad()
+def prognosis(network: FusionNetwork, omics: list[Tensor], present: Tensor) -> Tensor:
+    """The (n, V) prognostic indices of (n, p) omics; 0 for an absent one."""
+    stages = zip(_prognostic_stages(network), omics, strict=True)
+    return torch.stack([stretch.index(weights(values)) for (weights, stretch), values in stages], 1) * present
+
+
+def _prognostic_stages(network: FusionNetwork) -> list[tuple[FeatureWeights, PrognosticIndex]]:
+    return list(zip(stages_of(network, FeatureWeights), stages_of(network, PrognosticIndex), strict=True))
+
+
+@torch.no_grad()
+def targets_of(sample: Sample, network: FusionNetwork) -> Targets:
+    """The sample's targets, by the network's present estimates."""
     profiles = []
-    stages = zip(feature_weights(network), sample.omics, sample.present.T, network.relevance, strict=True)
+    stages = zip(
+        stages_of(network, FeatureWeights), sample.omics, sample.present.T, network.relevance, strict=True
+    )
     for stage, values, present, weight in stages:
         there = present.unsqueeze(1)
         points = stage(values) * there
         centred = (points - points.sum(0) / there.sum().clamp_min(1)) * there
-        scores = principal_components(centred.double())[:, :_PROFILE_SIZE].to(values.dtype)
+        scores = principal_components(centred)[:, :_PROFILE_SIZE]
         scores = scores * (weight * there.sum() * reciprocal(scores.square().sum())).sqrt()
         profiles.append(pad(scores, (0, _PROFILE_SIZE - scores.shape[1])))
-    prognosis = None if sample.time is None else training.prognostic_index()(sample.omics, sample.present)
+    indices = None if sample.time is None else prognosis(network, sample.omics, sample.present)
     scored = torch.ones_like(sample.present[:, 0])
-    return Targets(sample.present, scored, torch.stack(profiles, 1), prognosis, sample.time, sample.event)
+    return Targets(sample.present, scored, torch.stack(profiles, 1), indices, sample.time, sample.event)

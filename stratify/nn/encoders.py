@@ -3,9 +3,12 @@
 import torch
 from torch import Tensor, nn
 
+from stratify.functional.distances import gram, unit_rows
 from stratify.functional.graphs import reciprocal, sum_to_one
 from stratify.nn.view import View
 from stratify.storable import storable
+
+_RIDGE = 4.0  # in units of the total variance
 
 
 @storable
@@ -65,28 +68,36 @@ class ResidualEncoder(nn.Module):
 
 @storable
 class PrognosticIndex(nn.Module):
-    """One score per omic: the sum of its standardised features, each times its association with survival."""
+    """The direction in an omic's points that predicts survival. The points are stretched along it once it is fitted."""
 
-    directions: Tensor
-    shifts: Tensor
+    direction: Tensor
+    displacement: Tensor
 
-    def __init__(self, values: list[Tensor], present: Tensor, scores: list[Tensor]) -> None:
-        """Scale to variance 1 on (n, p) omics with (n, V) presence, given their features' (p,) z-scores."""
+    def __init__(self, n_features: int) -> None:
         super().__init__()
-        directions, shifts = [], []
-        for x, there, z in zip(values, present.T, scores, strict=True):
-            shares = sum_to_one(there.to(x.dtype))
-            means = shares @ x
-            centred = x - means
-            direction = z * reciprocal(shares @ centred.square()).sqrt()
-            direction = direction * reciprocal(shares @ (centred @ direction).square()).sqrt()
-            directions.append(direction)
-            shifts.append(means @ direction)
-        self.register_buffer("directions", torch.cat(directions))
-        self.register_buffer("shifts", torch.stack(shifts))
+        self.log_factor = nn.Parameter(torch.zeros((), dtype=torch.float32, device="cpu"))
+        for name in ("direction", "displacement"):
+            self.register_buffer(name, self.log_factor.new_zeros(n_features))
 
-    def forward(self, values: list[Tensor], present: Tensor) -> Tensor:
-        """Map (m, p) omics with (m, V) presence to (m, V) scores, 0 for an absent omic."""
-        directions = self.directions.split([x.shape[1] for x in values])
-        scores = torch.stack([x @ direction for x, direction in zip(values, directions, strict=True)], 1)
-        return (scores - self.shifts) * present
+    def index(self, points: Tensor) -> Tensor:
+        """The (..., n) prognostic index of (..., n, p) points: higher is worse, with variance 1 in the fit."""
+        return points @ self.direction
+
+    def forward(self, points: Tensor) -> Tensor:
+        """Map (..., n, p) points to (..., n, p) points."""
+        return points + self.index(points).unsqueeze(-1) * (self.log_factor.exp() * self.displacement)
+
+    @torch.no_grad()
+    def fit(self, points: Tensor, residuals: Tensor, strength: float) -> None:
+        """Regress (n,) martingale residuals on (n, p) points, under a heavy ridge penalty.
+
+        The stretch adds `strength` times the points' total variance along that direction.
+        """
+        centred, count = points - points.mean(0), max(len(points), 1)
+        products = gram(centred).double()
+        total = products.trace() / count
+        products.diagonal().add_((_RIDGE * total).clamp_min(1e-20))
+        unit = unit_rows(torch.linalg.solve(products, residuals.double()) @ centred.double()).to(points.dtype)
+        variance = (centred @ unit).square().sum() / count
+        self.direction.copy_(unit * reciprocal(variance).sqrt())
+        self.displacement.copy_(unit * ((variance + strength * total).sqrt() - variance.sqrt()))

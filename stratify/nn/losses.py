@@ -19,7 +19,7 @@ class Targets(NamedTuple):
     scored: Tensor  # (n,) the patients whom the loss covers: in validation, the held-out ones
     profiles: Tensor  # (n, V, d) principal components of each omic's relevant features
     # The rest is None unless the objective includes survival.
-    prognosis: Tensor | None = None  # (n, V) scores of a `PrognosticIndex`
+    prognosis: Tensor | None = None  # (n, V) each omic's prognostic index; see `PrognosticIndex`
     time: Tensor | None = None  # (n,), NaN without usable follow-up
     event: Tensor | None = None  # (n,)
 

@@ -42,6 +42,7 @@ class FusionNetwork(nn.Module):
         encoders: Sequence[nn.Module],
         kernels: Sequence[nn.Module],
         fusion: MessagePassingFusion,
+        embedding: SpectralEmbedding,
         head: nn.Module,
         n_neighbours: int | None = None,
     ) -> None:
@@ -49,7 +50,7 @@ class FusionNetwork(nn.Module):
         self.encoders = nn.ModuleList(encoders)
         self.kernels = nn.ModuleList(kernels)
         self.fusion = fusion
-        self.embedding = SpectralEmbedding()
+        self.embedding = embedding
         self.head = head
         self.n_neighbours = n_neighbours
         zeros = torch.zeros(len(encoders), dtype=torch.float32, device="cpu")

@@ -10,10 +10,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from stratify.functional.distances import gram
+from stratify.functional.distances import gram, unit_rows
+from stratify.functional.eigen import eigh
 from stratify.functional.graphs import other_omics, reciprocal, sum_to_one
 
-_ROUNDS = 3
+# For each round, the numbers of components per patient that predict. Few are the more sensitive, but at
+# first the shared ones may rank below many private ones.
+_DEPTHS = ((0.2, 0.5), (0.2,), (0.2,))
+_MOST_PATIENTS = 200  # the numbers grow no further
 _CHANCE = 2.5  # z-scores up to here count as no agreement
 _FLOOR = 0.01  # nothing is dropped for good: training can raise a weight again
 # An omic's features are reweighted in full when its variance agrees a fifth as well as its best tenth of
@@ -31,12 +35,6 @@ class Relevance(NamedTuple):
         ones = values[0].new_ones(len(values))
         return cls([x.new_ones(x.shape[1]) for x in values], ones, 0 * ones)
 
-    def combined(self, other: "Relevance", power: float) -> "Relevance":
-        """These weights times the other's, raised to `power`."""
-        features = [own * theirs**power for own, theirs in zip(self.features, other.features, strict=True)]
-        omics = self.omics * other.omics**power
-        return Relevance(features, omics / omics.max(), self.selectivity.maximum(power * other.selectivity))
-
 
 @torch.no_grad()
 def agreement_relevance(values: list[Tensor], present: Tensor) -> Relevance | None:
@@ -49,8 +47,8 @@ def agreement_relevance(values: list[Tensor], present: Tensor) -> Relevance | No
     columns, spreads = zip(*map(_unit_columns, values, present.T), strict=True)
     gates, omics, _ = Relevance.equal(values)
     # The features found in one round are the predictors of the next.
-    for _ in range(_ROUNDS):
-        smoothers = torch.stack([_smoother(x * gate) for x, gate in zip(columns, gates, strict=True)])
+    for depths in _DEPTHS:
+        smoothers = torch.stack([_smoother(x * gate, depths) for x, gate in zip(columns, gates, strict=True)])
         others = torch.tensordot(sum_to_one(other_omics(omics)), smoothers, 1)
         scores = list(map(_prediction_z, others, columns, present.T))
         best = torch.stack([z.topk(math.ceil(len(z) / 10)).values.mean() for z in scores])
@@ -70,18 +68,11 @@ def agreement_relevance(values: list[Tensor], present: Tensor) -> Relevance | No
 
 
 @torch.no_grad()
-def survival_scores(values: Tensor, present: Tensor, residuals: Tensor) -> Tensor:
-    """(p,) z-scores of the association of (n, p) features with (n,) martingale residuals."""
-    columns, _ = _unit_columns(values, present)
-    residuals = residuals * present
-    return residuals @ columns * (present.sum() * reciprocal(residuals.square().sum())).sqrt()
-
-
-def survival_relevance(scores: list[Tensor]) -> Relevance:
-    """Weights from each omic's (p,) `survival_scores`."""
-    features = [z.abs().pow(1.5).clamp_min(_FLOOR) for z in scores]
-    omics = torch.stack([z.square().mean() for z in scores]).clamp_min(_FLOOR)
-    return Relevance(features, omics / omics.max(), 0 * omics)
+def survival_relevance(values: Tensor, residuals: Tensor) -> Tensor:
+    """Weights (1 + z^2)^0.75 for (n, p) features whose correlations with (n,) martingale residuals score z."""
+    columns, _ = _unit_columns(values, torch.ones_like(residuals))
+    correlations = unit_rows(residuals.to(values.dtype)) @ columns
+    return (1 + len(values) * correlations.square()) ** 0.75
 
 
 def _unit_columns(values: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
@@ -89,23 +80,21 @@ def _unit_columns(values: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
     there = present.to(values.dtype)
     centred = (values - sum_to_one(there) @ values).mul_(there.unsqueeze(1))
     lengths = torch.linalg.vector_norm(centred, dim=0)
-    lengths = lengths * (lengths > 1e-5 * values.abs().amax(0) * there.sum().sqrt())  # else only rounding
+    lengths = lengths * (lengths > 1e-5 * torch.linalg.vector_norm(values, dim=0))  # else only rounding
     return centred.mul_(reciprocal(lengths)), lengths
 
 
-def _smoother(points: Tensor) -> Tensor:
+def _smoother(points: Tensor, depths: tuple[float, ...]) -> Tensor:
     """The (n, n) matrix that regresses on the points' leading components, each patient on the others only.
 
     Every component well above the noise counts alike, so that a weak shared one is not lost beside a strong
     private one.
     """
-    count = min(max(len(points) // 5, 5), 40, len(points))
-    # In float32, eigh can fail to converge when absent patients leave many rows of zeros.
-    values, vectors = (
-        part[..., -count:].to(points.dtype) for part in torch.linalg.eigh(gram(points).double())
-    )
-    noise = values[0].maximum(1e-3 * values[-1]).clamp_min(1e-20)
-    smoother = (vectors * (1 - noise / values.clamp_min(noise))) @ vectors.T
+    counts = [math.ceil(depth * min(len(points), _MOST_PATIENTS)) for depth in depths]
+    values, vectors = (part[..., -max(counts) :] for part in eigh(gram(points)))
+    noise = torch.stack([values[-count] for count in counts]).maximum(1e-3 * values[-1]).clamp_min(1e-20)
+    shrinkage = (1 - noise[:, None] / values.maximum(noise[:, None])).mean(0)
+    smoother = (vectors * shrinkage) @ vectors.T
     return smoother.fill_diagonal_(0)
 
 

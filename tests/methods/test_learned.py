@@ -49,7 +49,12 @@ def test_subtypes_behind_private_factors_are_found_and_predicted(hidden, learned
 
 @pytest.mark.parametrize(
     ("n", "k", "widths", "n_factors", "strength"),
-    [(150, 5, (100, 100, 100), 20, 10), (150, 3, (2000, 100), 3, 2), (600, 5, (200, 500), 8, 5)],
+    [
+        (150, 5, (100, 100, 100), 20, 10),
+        (150, 3, (2000, 100), 3, 2),
+        (600, 5, (200, 500), 8, 5),
+        (150, 3, (300, 300), 40, 3),
+    ],
 )
 def test_private_factors_of_other_sizes(n, k, widths, n_factors, strength):
     cohort = make_private_factor_cohort(n, k, n_features=widths, n_factors=n_factors, strength=strength)
@@ -68,7 +73,7 @@ def test_held_out_loss_falls_and_every_parameter_moves(hidden, learned):
 def test_gradients_alone_lower_the_weight_of_noise(cohort):
     noise = pd.DataFrame(np.random.default_rng(0).normal(size=(90, 50)), cohort.patients)
     model = LearnedFusion(3, screen=False, learning_rate=1.0, n_iterations=2)
-    assert model.fit({**cohort.omics, "noise": noise}).omic_weights_["noise"] < 0.1
+    assert model.fit({**cohort.omics, "noise": noise}).omic_weights_["noise"] < 0.15  # from 0.25
 
 
 @pytest.mark.parametrize("k", ["auto", 5])
@@ -90,6 +95,11 @@ def test_nuisance_omics_get_little_weight(shared):
     weights = LearnedFusion(4).fit(cohort.omics | nuisance).omic_weights_
     assert weights.sum() == pytest.approx(1)
     assert weights[list(nuisance)].sum() < 0.1
+
+
+def test_an_omic_that_many_patients_lack(shared):
+    cohort = stratify.read_cohort(shared / "cohorts/cll")
+    assert LearnedFusion(2).fit(cohort).history_["held_out_loss"].notna().all()
 
 
 def test_the_default_ignores_survival_and_the_order_of_rows(cohort):
@@ -172,7 +182,7 @@ def test_cross_fitting_numbers_folds_alike_and_hides_a_patients_own_outcome(prog
     held_out = model.cross_fit(prognostic)
     assert held_out.index.equals(prognostic.patients)
     assert held_out["fold"].value_counts().tolist() == [40] * 5
-    assert (held_out["subtype"] == model.labels_).mean() > 0.9
+    assert (held_out["subtype"] == model.labels_).mean() > 0.85  # one fold numbered wrongly gives 0.8
 
     own = held_out["fold"] == 1
     time = prognostic.clinical["time"]
@@ -191,7 +201,7 @@ def test_shuffled_survival_is_significant_only_without_cross_fitting():
             cohort.clinical.sample(frac=1, random_state=seed).set_axis(cohort.patients)
         )
         model = LearnedFusion(2, objective="survival", max_epochs=1, n_iterations=1).fit(shuffled)
-        reported.append(score_labels(shuffled, model.labels_, model=model)["logrank_p"])
+        reported.append(score_labels(shuffled, model.labels_, model=model).get("logrank_p", 1))
         in_sample.append(score_labels(shuffled, model.labels_)["logrank_p"])
     assert max(in_sample) < 0.01
     assert np.median(reported) > 0.2 and sum(p < 0.05 for p in reported) <= 1

@@ -1,5 +1,6 @@
 import pytest
 import torch
+from torch import nn
 from torch.func import functional_call
 
 from stratify.nn.cox import CoxHead
@@ -9,10 +10,11 @@ from stratify.nn.kernel import GaussianKernel
 from stratify.nn.kmeans import KMeans
 from stratify.nn.losses import AgreementLoss, MixedLoss, SurvivalLoss, Targets
 from stratify.nn.network import FusionNetwork
-from stratify.nn.relevance import agreement_relevance, survival_relevance, survival_scores
+from stratify.nn.relevance import agreement_relevance, survival_relevance
+from stratify.nn.spectral import SpectralEmbedding
 
 
-class Chain(torch.nn.Module):
+class Chain(nn.Module):
     """From features to a loss, through every stage."""
 
     def __init__(self, omics, targets, loss, k=3, checkpointing=False):
@@ -22,7 +24,9 @@ class Chain(torch.nn.Module):
         )
         encoders = [FeatureWeights(x, there) for x, there in zip(omics, targets.present.T, strict=True)]
         kernels = [GaussianKernel(learnable=True) for _ in omics]
-        self.network = FusionNetwork(encoders, kernels, fusion, KMeans(temperature=0.5))
+        self.network = FusionNetwork(
+            encoders, kernels, fusion, SpectralEmbedding(diffusion_time=1.5), KMeans(temperature=0.5)
+        )
         self.loss, self.targets, self.k = loss, targets, k
         self.to(omics[0].dtype)
 
@@ -31,7 +35,7 @@ class Chain(torch.nn.Module):
         return self.loss(self.network(omics, self.targets.present, self.k, generator=generator), self.targets)
 
 
-def problem(generator, n=15, widths=(2, 3, 2), dtype=torch.float64, separation=1.0):
+def problem(generator, n=15, widths=(3, 3, 3), dtype=torch.float64, separation=1.0):
     def draw(*shape):
         return torch.randn(*shape, generator=generator, dtype=dtype)
 
@@ -48,7 +52,7 @@ def problem(generator, n=15, widths=(2, 3, 2), dtype=torch.float64, separation=1
 
 def survival_loss():
     head = CoxHead(3)
-    torch.nn.init.constant_(head.weight, 0.7)
+    nn.init.constant_(head.weight, 0.7)
     return SurvivalLoss(head)
 
 
@@ -73,10 +77,12 @@ def test_gradcheck_from_features_and_parameters_to_the_loss(generator, loss):
 def test_gradcheck_of_the_encoders(generator):
     (x, *_), targets = problem(generator)
     weights, residual = FeatureWeights(x, targets.present[:, 0]), ResidualEncoder(2).double()
-    weights.set_relevance(torch.tensor([1, 0.1]).double(), torch.tensor(0.5), x)
+    weights.set_relevance(torch.tensor([1, 0.5, 0.1]).double(), torch.tensor(0.5), x)
     assert torch.equal(residual(x), x)
-    torch.nn.init.ones_(residual.gain)
-    assert torch.autograd.gradcheck(lambda values: residual(weights(values)), x.requires_grad_())
+    nn.init.ones_(residual.gain)
+    stretch = PrognosticIndex(3).double()
+    stretch.fit(x, targets.prognosis[:, 0], 1.0)
+    assert torch.autograd.gradcheck(nn.Sequential(weights, stretch, residual), x.requires_grad_())
 
 
 def test_checkpointing_leaves_the_gradients_unchanged(generator):
@@ -124,13 +130,13 @@ def test_every_tensor_is_made_on_the_device_of_the_input(generator):
     residuals = torch.randn(90, generator=generator)
 
     def run():
-        agreed = agreement_relevance(omics, targets.present)
-        scores = [survival_scores(x, has, residuals) for x, has in zip(omics, targets.present.T, strict=True)]
-        relevance = agreed.combined(survival_relevance(scores), 0.5)
-        stage = FeatureWeights(omics[0], targets.present[:, 0])
+        relevance = agreement_relevance(omics, targets.present)
+        stage, stretch = FeatureWeights(omics[0], targets.present[:, 0]), PrognosticIndex(20)
         stage.set_relevance(relevance.features[0], relevance.selectivity[0], omics[0])
-        index = PrognosticIndex(omics, targets.present, scores)(omics, targets.present)
-        return residual(stage(omics[0])), index, torch.autograd.grad(chain(*omics), list(chain.parameters()))
+        stretch.fit(stage(omics[0]) * survival_relevance(omics[0], residuals), residuals, 1.0)
+        return residual(stretch(stage(omics[0]))), torch.autograd.grad(
+            chain(*omics), list(chain.parameters())
+        )
 
     expected = run()
     with torch.device("meta"):

@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 import torch
 from scipy.stats import pearsonr
+from sklearn.linear_model import Ridge
 
 from stratify.data.preprocessing import Preprocessor
 from stratify.data.private_factors import make_private_factor_cohort
 from stratify.nn.encoders import PrognosticIndex
-from stratify.nn.relevance import agreement_relevance, survival_scores
+from stratify.nn.relevance import agreement_relevance, survival_relevance
 
 
 def omics_of(**options):
@@ -41,16 +42,27 @@ def test_independent_omics_seldom_seem_to_agree():
     assert sum(relevance is not None for relevance in found) <= 4
 
 
-def test_survival_scores_are_scaled_correlations(generator):
-    x, residuals = torch.randn(40, 5, generator=generator), torch.randn(40, generator=generator)
+def test_survival_relevance_follows_the_correlation(generator):
+    x, residuals = torch.randn(30, 5, generator=generator), torch.randn(30, generator=generator)
     x[:, 4] = 0.1
-    present = torch.arange(40) < 30
-    residuals -= residuals[:30].mean()
-    expected = pearsonr(x[:30, :4].numpy(), residuals[:30, None].numpy()).statistic * 30**0.5
-    scores = survival_scores(x, present, residuals)
-    np.testing.assert_allclose(scores, [*expected, 0], atol=1e-5)
+    residuals -= residuals.mean()
+    correlations = np.append(pearsonr(x[:, :4].numpy(), residuals[:, None].numpy()).statistic, 0)
+    np.testing.assert_allclose(
+        survival_relevance(x, residuals), (1 + 30 * correlations**2) ** 0.75, atol=1e-5
+    )
+    assert survival_relevance(x[:0], residuals[:0]).tolist() == [1] * 5
 
-    index = PrognosticIndex([x], present[:, None], [scores])([x], present[:, None])[:, 0]
-    assert index[:30].std(correction=0) == pytest.approx(1, abs=1e-4)
-    assert index @ residuals > 0
-    assert not index[30:].any()
+
+def test_the_stretch_follows_ridge_regression_and_adds_the_variance_asked_for(generator):
+    x, residuals = torch.randn(30, 50, generator=generator), torch.randn(30, generator=generator)
+    x -= x.mean(0)
+    stretch, total = PrognosticIndex(50), x.var(0, correction=0).sum().item()
+    assert torch.equal(stretch(x), x)
+    stretch.fit(x, residuals, 2.0)
+    expected = Ridge(4 * total).fit(x, residuals).predict(x)
+    np.testing.assert_allclose(stretch.index(x), (expected - expected.mean()) / expected.std(), atol=1e-4)
+    assert stretch(x).var(0, correction=0).sum().item() == pytest.approx(3 * total, rel=1e-4)
+
+    for no_evidence in (x[:0], x[:1], 0 * x):
+        stretch.fit(no_evidence, residuals[: len(no_evidence)], 2.0)
+        assert torch.equal(stretch(x), x)
