@@ -42,7 +42,7 @@ def risk_sets(time: Tensor, event: Tensor, ties: Ties = "efron", include: Tensor
     if ties == "breslow":
         return RiskSets(order, start, end, counted, None)
     if include is None:
-        fraction = (torch.arange(len(key), device=key.device, dtype=torch.float64) - start) / size
+        fraction = torch.arange(len(key), device=key.device, dtype=torch.float64).sub_(start).div_(size)
     else:
         before = pad(counted, (1, 0)).cumsum(-1)
         fraction = counted * (before[..., :-1] - before[..., start])
@@ -57,24 +57,22 @@ def _sort_key(time: Tensor, event: Tensor) -> Tensor:
         raise ValueError("time has missing values: leave those patients out.")
     # Non-negative floats order as their bits do, and integers sort faster. The event takes the last bit.
     bits = (time.double() - shortest).abs_().view(torch.int64)
-    return torch.add(event, bits >> 1, alpha=-2)
+    return bits.bitwise_or_(1).neg_().add_(event)
 
 
 def likelihood_terms(hazard: Tensor, sets: RiskSets) -> tuple[Tensor, Tensor]:
     """From sorted (..., n) hazards: each patient's risk-set total, and their expected number of events."""
-    total = pad(hazard, (1, 0)).cumsum(-1)
+    total = torch.constant_pad_nd(hazard, (1, 0)).cumsum_(-1)
     at_risk = total.index_select(-1, sets.end)
     if sets.fraction is not None:
-        at_risk = at_risk.lerp(total.index_select(-1, sets.start), sets.fraction)
-    at_risk = at_risk.clamp_min_(1e-300)
-    rate = sets.event / at_risk
-    jumps = torch.zeros_like(total)
+        at_risk.lerp_(total.index_select(-1, sets.start), sets.fraction)
+    rate, jumps = sets.event / at_risk.clamp_min_(1e-300), total.zero_()
     if sets.fraction is not None:
         spared = rate * sets.fraction
-        rate = rate - spared
+        rate.sub_(spared)
         jumps.index_add_(-1, sets.start, spared)
     jumps.index_add_(-1, sets.end, rate)
-    return at_risk, hazard * jumps[..., 1:].flip(-1).cumsum(-1).flip(-1)
+    return at_risk, jumps[..., 1:].flip(-1).cumsum_(-1).flip(-1).mul_(hazard)
 
 
 def _loss_in_logs(scores: Tensor, sets: RiskSets) -> Tensor:
@@ -98,11 +96,11 @@ class _Loss(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, scores: Tensor, sets: RiskSets, peak: float, count: float) -> Tensor:
-        shifted = scores.index_select(-1, sets.order).double() - peak
+        shifted = scores.index_select(-1, sets.order).double().sub_(peak)
         at_risk, expected = likelihood_terms(shifted.exp(), sets)
         ctx.save_for_backward(scores)
-        ctx.sets, ctx.count, ctx.residual = sets, count, (expected - sets.event).to(scores.dtype)
-        return ((at_risk.log() - shifted) @ sets.event / count).to(scores.dtype)
+        ctx.sets, ctx.count, ctx.residual = sets, count, expected.sub_(sets.event).to(scores.dtype)
+        return (at_risk.log_().sub_(shifted) @ sets.event / count).to(scores.dtype)
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None, None]:

@@ -14,7 +14,6 @@ from stratify.functional.cox import Ties, elastic_net_penalty, likelihood_terms,
 
 _STEPS_BETWEEN_CHECKS = 3
 _MAX_STEPS_PER_PENALTY = 60
-_PENALTIES_PER_STAGE = 4
 _VALUES_PER_BLOCK = 1 << 21
 
 
@@ -221,7 +220,7 @@ def cross_validate_cox(
     factors: Tensor | None = None,
     include: Tensor | None = None,
     ties: Ties = "breslow",
-    tolerance: float = 1e-13,
+    tolerance: float = 1e-7,
     patience: int | None = None,
 ) -> CrossValidatedCox:
     """Choose each model's penalty on (..., n) fold numbers, and refit. The rest is as in `cox_path`.
@@ -236,10 +235,11 @@ def cross_validate_cox(
     training = models.include[:, None] & (folds[:, None] != folds.unique()[:, None])
     paths = penalties.new_zeros(*training.shape[:2], count, features.shape[-1])
     deviance = torch.full_like(penalties, torch.inf)
+    stride = count if patience is None else patience + 1
     block = max(1, _VALUES_PER_BLOCK // (training.shape[1] * models.features[0].numel()))
     for live in torch.arange(len(penalties), device=features.device).split(block):
-        for first in range(0, count, _PENALTIES_PER_STAGE):
-            stage = slice(first, first + _PENALTIES_PER_STAGE)
+        for first in range(0, count, stride):
+            stage = slice(first, first + stride)
             inside = _Likelihood(models.features[live], time, event, training[live], ties)
             everyone = _Likelihood(models.features[live], time, event, models.include[live, None], ties)
             start = paths[live, :, max(first - 1, 0)]

@@ -36,7 +36,8 @@ class RepresentationCox:
         ).weights.double()
         scores = self._scores(loadings)
         self.centres = scores.sum(1) / present.sum(1).clamp_min(1)
-        self.kept = scores.std(1) > LEAST_SPREAD
+        # An omic that few patients have can leave too few events to cross-validate on.
+        self.kept = (scores.std(1) > LEAST_SPREAD) & ((present & event).sum(1) >= N_FOLDS)
 
     def log_risk(self, factors: Representations) -> Tensor:
         counted = factors.present & self.kept[:, None]

@@ -27,8 +27,8 @@ def risk_report(
     """The answer in plain words, then the evidence, then the methods. Sections with no data are left out."""
     scores, model = evidence.scores, evidence.model
     sections = [
-        scores and Section("Does it rank patients?", _ranking(evidence, scores)),
-        scores and Section("Are its probabilities right?", _probabilities(evidence, scores)),
+        Section("Does it rank patients?", _ranking(evidence, scores)) if scores else None,
+        Section("Are its probabilities right?", _probabilities(evidence, scores)) if scores else None,
         Section("What drives the risk", _drivers(evidence)),
         Section("Patients", [_patients(evidence)]),
         Section(
@@ -197,9 +197,8 @@ def _patients(evidence: RiskEvidence) -> Table:
     if len(table) < len(evidence.patients):
         caption = f"The {len(table)} highest risks. {caption}"
     if evidence.drivers is not None:
-        drivers = evidence.drivers[
-            evidence.drivers.index.isin(table.index) & (evidence.drivers["omic"] != "")
-        ]
+        drivers = evidence.drivers[evidence.drivers.index.isin(table.index)]
+        drivers = drivers.sort_values("contribution", key=abs, ascending=False)
         words = drivers["feature"].astype(str) + drivers["contribution"].map(" ({:+.2g})".format).astype(str)
         table["largest contributions to the log risk"] = words.groupby(level=0).agg(
             lambda terms: ", ".join(terms[:3])

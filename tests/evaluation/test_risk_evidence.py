@@ -1,5 +1,6 @@
 import json
 import os
+from html import escape
 
 import numpy as np
 import pandas as pd
@@ -122,3 +123,6 @@ def test_the_report_has_its_figures_and_keeps_names_as_text():
     }
     assert "A Cox model of age alone" in report.html and "<script>$" not in report.html
     assert b"&lt;script&gt;$" in report.figures["coefficients.svg"]
+    of_highest = found.drivers.loc[found.patients["risk"].idxmax()]
+    largest = of_highest.iloc[of_highest["contribution"].abs().argmax()]
+    assert f">{escape(largest['feature'])} ({largest['contribution']:+.2g})" in report.html

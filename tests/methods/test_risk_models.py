@@ -118,6 +118,14 @@ def test_no_signal_is_said(model):
     assert model.predict(TEST).std() < 0.05
 
 
+@each_model
+def test_an_omic_that_few_patients_have_gives_no_wild_risk(model):
+    rare = TRAIN.omics["mirna"].loc[lambda frame: frame.index.isin(TRAIN.omics["mrna"].index)][:5]
+    model = clone(model).fit(stratify.Cohort({"mrna": TRAIN.omics["mrna"], "mirna": rare}, TRAIN.clinical))
+    assert (model.predict(TEST.select_omics(["mirna"])) == 1).all() or model.covariate_names
+    assert np.log(model.predict(TEST.select_omics(["mrna", "mirna"]))).abs().max() < 4
+
+
 def test_scfa_needs_more_patients_than_factors():
     with pytest.raises(InputError, match="15 factors"):
         stratify.SCFARisk().fit(changed(TRAIN, event=1).select(TRAIN.patients[:12]))
