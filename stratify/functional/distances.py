@@ -47,7 +47,7 @@ def safe_sqrt(squares: Tensor) -> Tensor:
     return torch.where(positive, squares, 1).sqrt() * positive
 
 
-def unit_rows(x: Tensor) -> Tensor:
-    """Scale the rows of (..., n, d) to length 1. Rows of zeros stay zero."""
+def unit_rows(x: Tensor, negligible: float = 1e-12) -> Tensor:
+    """Scale the rows of (..., n, d) to length 1. Those of `negligible` length stay as they are."""
     squares = x.square().sum(-1, keepdim=True)
-    return x * torch.where(squares > 1e-24, squares, 1).rsqrt()
+    return x * torch.where(squares > negligible**2, squares, 1).rsqrt()

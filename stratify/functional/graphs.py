@@ -49,7 +49,7 @@ def local_scales(squared_distances: Tensor, n_neighbours: int, allowed: Tensor) 
 
     For a patient with many twins it is the smallest positive distance in its row, so that it is never 0.
     """
-    far = 1e30
+    far = torch.finfo(squared_distances.dtype).max / 4
     closeness = (allowed - 1).mul_(far).sub_(squared_distances)
     nearest = -largest_values(closeness, n_neighbours)
     found = nearest < far

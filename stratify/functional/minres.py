@@ -12,6 +12,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from stratify.functional.eigen import eigh
 from stratify.functional.iteration import iterate_batch
 
 MIN_UNIQUENESS = 0.005
@@ -87,7 +88,7 @@ class _Search(NamedTuple):
 
 
 def _principal_components(matrix: Tensor, k: int, is_root: bool) -> Tensor:
-    values, vectors = torch.linalg.eigh(matrix.mT @ matrix if is_root else matrix)
+    values, vectors = eigh(matrix.mT @ matrix if is_root else matrix)
     values, vectors = values[..., -k:].flip(-1), vectors[..., -k:].flip(-1)
     return matrix @ vectors if is_root else vectors * values.clamp(min=0).sqrt().unsqueeze(-2)
 

@@ -45,7 +45,9 @@ class Estimator(BaseEstimator):
         fitted.time_unit_ = cohort.time_unit
         fitted.novelty_ = Novelty(list(prepared.omics.values()), prepared.present)
         fitted._fit(prepared, cohort, generator)
-        self.__dict__ = fitted.__dict__
+        # A pipeline keeps attributes of its own on the estimator while it fits.
+        kept = {name: value for name, value in vars(self).items() if not name.endswith("_")}
+        self.__dict__ = kept | vars(fitted)
         return self
 
     def prepare(self, data: Any, **options: Any) -> Prepared:

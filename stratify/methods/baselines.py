@@ -40,7 +40,7 @@ class _Baseline(PlainSubtyper):
         views = fit_views(list(prepared.omics.values()), prepared.present, standardize=True)
         candidates = range(2, largest_auto_k(prepared) + 1) if k is None else [k]
         partitions, scores = self._partitions(views, candidates, others, generator)
-        chosen = int(scores.idxmax()) if k is None else k
+        chosen = self._best(scores) if k is None else k
         partitions = {count: partitions[count] for count in [chosen, *others]}
         return graph_clustering(chosen, partitions, views, k_scores=scores if k is None else None)
 
@@ -49,6 +49,9 @@ class _Baseline(PlainSubtyper):
     ) -> tuple[dict[int, Partition], pd.Series]:
         """Scores of the candidate values of K, and the partitions at the best of them and at the others."""
         raise NotImplementedError
+
+    def _best(self, scores: pd.Series) -> int:
+        return int(scores.idxmax())
 
 
 class SNF(_Baseline):
@@ -115,6 +118,10 @@ class ConsensusClustering(_Baseline):
             partitions |= spectral_partitions(consensus, [k], fork(generator))
             scores[k] = float(((consensus < 0.1) | (consensus > 0.9)).float().mean())
         return partitions, pd.Series(scores, name="unambiguous pairs")[list(candidates)]
+
+    def _best(self, scores: pd.Series) -> int:
+        """The largest of equals: merging two clear clusters can be just as unambiguous as keeping them."""
+        return int(scores[::-1].idxmax())
 
 
 def _spectral(

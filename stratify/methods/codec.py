@@ -37,6 +37,8 @@ class Encoder:
     def encode(self, value: Any) -> Any:
         if isinstance(value, np.generic):
             value = value.item()
+        if isinstance(value, torch.device):
+            return str(value)
         if isinstance(value, float) and not np.isfinite(value):
             return {"float": repr(value)}
         if value is None or isinstance(value, bool | int | float | str):

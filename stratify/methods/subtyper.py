@@ -1,6 +1,6 @@
 """What every subtyping method shares: the values of K, numbering, large cohorts and new patients."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
@@ -117,11 +117,10 @@ class Subtyper(Estimator):
 
     def _values_of_k(self, prepared: Prepared) -> tuple[int | None, list[int]]:
         n = len(prepared.patients)
-        k = (
-            None
-            if self.n_clusters == "auto"
-            else whole_number("K (n_clusters), unless 'auto',", self.n_clusters, 2)
-        )
+        is_auto = isinstance(self.n_clusters, str) and self.n_clusters == "auto"
+        k = None if is_auto else whole_number("K (n_clusters), unless 'auto',", self.n_clusters, 2)
+        if not isinstance(self.compare, Collection):
+            raise InputError(f"compare must be a list of K, such as [2, 3, 4], not {self.compare!r}.")
         others = [whole_number("Each K in compare", count, 2) for count in self.compare]
         source = ", ".join(prepared.omics)
         if k is not None and k > n:
@@ -194,7 +193,13 @@ class PlainSubtyper(Subtyper):
 
 def canonical_order(prepared: Prepared) -> Tensor:
     """Rows sorted by their values. Random draws over them then depend neither on row order nor on the ids."""
-    keys = [(values @ values.mean(0)).double() for values in prepared.omics.values()]
+    keys = []
+    for values in prepared.omics.values():
+        direction = values.mean(0)
+        # The means of centred features are rounding errors, which do depend on the order of the rows.
+        if direction.abs().max() < 1e-3 * values[:8].abs().max():
+            direction = 1e-6 * values.abs().mean(0)
+        keys.append((values @ direction).double())
     return torch.stack(keys).sum(0).argsort(stable=True).cpu()
 
 

@@ -1,5 +1,6 @@
 """Steps 1 and 2 of SCFA: scale each omic, and choose the features that factor analysis sees."""
 
+import math
 from dataclasses import dataclass
 
 import torch
@@ -25,7 +26,7 @@ class ProfileView:
     def fit(cls, x: Tensor, *, is_omic: bool, original: bool, generator: torch.Generator) -> "ProfileView":
         """Learn from (n, p) values. `original` chooses features as the SCFA package does."""
         exponentiate = is_omic and bool(x.max() <= 1)
-        values = 10**x - 1 if exponentiate else x
+        values = _exponentiated(x) if exponentiate else x
         candidates = values.any(0).nonzero()[:, 0]
         if is_omic and len(candidates) > MAX_CANDIDATES:
             merit = values.mean(0) if original else values.var(0)
@@ -50,10 +51,15 @@ class ProfileView:
         """Map (n, p) values to (n, kept) profiles."""
         x = x.index_select(1, self.candidates)
         if self.exponentiate:
-            x = 10**x - 1
+            x = _exponentiated(x)
         x -= x.amin(1, keepdim=True)
         span = x.amax(1, keepdim=True)
         return x.index_select(1, self.kept).div_(torch.where(span > 0, span, 1))
+
+
+def _exponentiated(x: Tensor) -> Tensor:
+    """10^x - 1, in the form that does not round tiny values to 0."""
+    return (x * math.log(10)).expm1_()
 
 
 def _largest(scores: Tensor, count: int) -> Tensor:

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from stratify.functional.distances import safe_sqrt, unit_rows
@@ -23,7 +24,9 @@ class Spectrum(NamedTuple):
         weights = (
             active * self.values[..., :k].clamp_min(1e-2) ** diffusion_time if diffusion_time else active
         )
-        return unit_rows(self.vectors[..., :k] * weights.unsqueeze(-2))
+        # In a graph of more than K pieces, some hold only rounding errors, which would scatter their patients.
+        rounding = max(500 * torch.finfo(self.vectors.dtype).eps, 1e-12)
+        return unit_rows(self.vectors[..., :k] * weights.unsqueeze(-2), rounding)
 
 
 @storable

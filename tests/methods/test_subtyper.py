@@ -1,7 +1,9 @@
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from sklearn.metrics import adjusted_rand_score
+from sklearn.pipeline import Pipeline
 
 import stratify
 from stratify import InputError
@@ -102,6 +104,8 @@ def test_stratifier_finds_classes_in_sparse_mutations():
         ({"n_clusters": 31}, "above the number of patients"),
         ({"n_clusters": 1}, "at least 2"),
         ({"n_clusters": "three"}, "whole number"),
+        ({"n_clusters": np.array([2, 3])}, "whole number"),
+        ({"compare": 3}, "must be a list"),
         ({"setting": "paper"}, "Unknown setting"),
         ({"alpha": -1}, "alpha must be"),
         ({"device": "cuda:99"}, "GPU"),
@@ -124,3 +128,53 @@ def test_a_failed_refit_keeps_the_earlier_fit():
     with pytest.raises(InputError):
         model.fit(small(12, seed=1))
     assert model.predict(cohort).equals(model.labels_)
+
+
+def blobs(n, k, separation, seed=0):
+    rng, classes = np.random.default_rng(seed), np.arange(n) % k
+    omics = {
+        name: separation * rng.normal(size=(k, p))[classes] + rng.normal(size=(n, p))
+        for name, p in (("a", 40), ("b", 30))
+    }
+    return omics, classes
+
+
+@pytest.mark.parametrize("method", [stratify.ICluF, stratify.Stratifier, stratify.NEMO])
+@pytest.mark.parametrize(("n", "k"), [(60, 4), (90, 5), (120, 6)])
+def test_a_coarse_k_keeps_disconnected_groups_whole(method, n, k):
+    for seed in range(2):
+        omics, classes = blobs(n, k, 3, seed)
+        table = method(2, compare=[3]).fit(omics).labels_by_k_
+        assert (table.groupby(classes).nunique() == 1).all(axis=None)
+
+
+@pytest.mark.parametrize("method", [stratify.Stratifier, stratify.SCFA, stratify.ConcatenatedKMeans])
+def test_the_order_of_z_scored_patients_does_not_matter(method):
+    omics = {name: (x - x.mean(0)) / x.std(0) for name, x in blobs(150, 4, 0.3)[0].items()}
+    backwards = method(5).fit_predict({name: x[::-1] for name, x in omics.items()})
+    assert adjusted_rand_score(method(5).fit_predict(omics), backwards[::-1]) == 1
+
+
+@pytest.mark.parametrize("method", [stratify.ICluF, stratify.Stratifier, stratify.SCFA])
+@pytest.mark.parametrize("unit", [1e-12, 1e15])
+def test_the_unit_of_measurement_does_not_matter(method, unit):
+    omics, classes = blobs(60, 3, 2)
+    cohort = stratify.Cohort({"a": omics["a"] * unit}, kinds={"a": "continuous"})
+    assert adjusted_rand_score(classes, method(3).fit_predict(cohort)) == 1
+
+
+def test_consensus_takes_the_finest_of_equally_clear_k():
+    assert stratify.ConsensusClustering().fit(blobs(30, 3, 2)[0]).n_clusters_ == 3
+
+
+def test_an_estimator_fits_inside_a_pipeline():
+    omics, classes = blobs(30, 3, 2)
+    pipeline = Pipeline([("subtypes", stratify.ICluF(3))]).fit(omics)
+    assert adjusted_rand_score(classes, pipeline.predict(omics)) == 1
+
+
+def test_a_model_given_a_torch_device_can_be_saved(tmp_path):
+    omics, _ = blobs(30, 3, 2)
+    model = stratify.ICluF(3, device=torch.device("cpu")).fit(omics)
+    model.save(tmp_path)
+    assert stratify.load(tmp_path).predict(omics).equals(model.labels_)
