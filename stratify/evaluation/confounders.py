@@ -19,6 +19,7 @@ LEVEL = 0.01
 # Half of a number's variance; for levels, what is commonly called a large effect.
 EXPLAINING_STRENGTH = {"numeric": 0.5**0.5, "categorical": 0.5}
 LEAST_LOG_MAXIMUM = 6
+LEAST_LIBRARY = 10  # the total of fewer features is their biology, not a depth
 EVEN_DEPTH = 0.05  # log2 totals that spread less than this were normalised, and what is left is not depth
 COLUMNS = ["type", "test", "p", "strength"]
 
@@ -62,7 +63,8 @@ def _technical(
         blocks = [values[rows] for rows in row_blocks(values)]
         gaps = np.concatenate([np.isnan(block).mean(1) for block in blocks])
         yield f"missing values in {name}", Variable("numeric", pd.Series(gaps, frame.index))
-        if kind in UNLOGGED or _is_logged_expression(name, kind, blocks[0]):
+        is_expression = kind in UNLOGGED or _is_logged_expression(name, kind, blocks[0])
+        if is_expression and values.shape[1] >= LEAST_LIBRARY:
             depth = np.concatenate([_log_total(block, logged=kind not in UNLOGGED) for block in blocks])
             if depth.std() > EVEN_DEPTH:
                 yield f"library size of {name}", Variable("numeric", pd.Series(depth, frame.index))

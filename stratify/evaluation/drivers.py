@@ -25,7 +25,9 @@ def forest_importance(prepared: Prepared, groups: pd.Series, options: EvidenceOp
     from sklearn.ensemble import RandomForestClassifier
 
     omics = zip(prepared.omics.values(), prepared.present.T, strict=True)
-    features = torch.cat([centred(values, present).T for values, present in omics]).cpu().numpy().T
+    blocks = [centred(values, present) for values, present in omics]
+    # The forest takes values less than 1e-7 apart for equal, so an omic in tiny units is scaled up.
+    features = torch.cat([block.div_(block.amax().clamp(1e-30, 1)).T for block in blocks]).cpu().numpy().T
     draw = max(QUICK_DRAW, QUICK_DRAW_PER_SUBTYPE * groups.nunique())
     quick = options.trees <= EvidenceOptions.trees and draw < len(groups)
     forest = RandomForestClassifier(

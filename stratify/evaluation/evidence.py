@@ -11,6 +11,8 @@ from stratify.evaluation.resampling import StabilityEvidence
 from stratify.evaluation.structure import StructureTest
 from stratify.evaluation.survival import SurvivalEvidence
 
+DECIDING_STRENGTH = 0.8
+
 
 @dataclass
 class SubtypeEvidence:
@@ -62,6 +64,12 @@ class SubtypeEvidence:
     def explained_by(self) -> list[str]:
         """The confounders that could have made these subtypes."""
         return [] if self.confounders.empty else list(self.confounders.index[self.confounders["explains"]])
+
+    @property
+    def suspects(self) -> list[str]:
+        """The confounders that nearly decide the subtypes, significant or not, as in a very small cohort."""
+        table = self.confounders
+        return [] if table.empty else list(table.index[table["strength"] >= DECIDING_STRENGTH])
 
     @property
     def subtypes(self) -> pd.DataFrame:

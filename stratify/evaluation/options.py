@@ -7,6 +7,7 @@ from numbers import Integral
 import torch
 
 from stratify.errors import InputError
+from stratify.methods.base import seeded_generator, whole_number
 
 _LEAST = {"seed": 0, "permutations": 99, "resamples": 0, "null_draws": 0, "trees": 0, "markers": 0}
 _COLUMN_LISTS = ("covariates", "crosstabs", "kaplan_meier", "batch")
@@ -41,10 +42,8 @@ class EvidenceOptions:
     def __post_init__(self) -> None:
         for name, least in _LEAST.items():
             value = getattr(self, name)
-            if (name, value) != ("resamples", None) and not (
-                isinstance(value, Integral) and int(value) >= least
-            ):
-                raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+            if value is not None or name != "resamples":
+                object.__setattr__(self, name, whole_number(name, value, least))
         if 0 < self.null_draws < 19:
             raise InputError("null_draws below 19 can never reach p = 0.05. Use more, or 0 for no test.")
         if self.omic_subsets not in (True, False):
@@ -57,4 +56,4 @@ class EvidenceOptions:
 
     def generator(self) -> torch.Generator:
         """A fresh generator for each analysis, so that leaving one out does not change another."""
-        return torch.Generator().manual_seed(self.seed)
+        return seeded_generator(self.seed)

@@ -12,6 +12,7 @@ from stratify.data.covariates import CovariateEncoder
 from stratify.data.endpoints import is_survival_column
 from stratify.data.prepared import Prepared
 from stratify.data.preprocessing import Preprocessor
+from stratify.data.survival import has_survival
 from stratify.data.wording import count, examples
 from stratify.errors import InputError
 from stratify.evaluation import drivers, resampling
@@ -74,6 +75,8 @@ def evaluate_subtypes(
     if scorer.outcome is not None:
         announce("Comparing survival")
         _add_survival(evidence, scorer, scorer.outcome)
+    elif has_survival(scorer.cohort):
+        evidence.notes.append("Survival was not compared: no patient with usable follow-up has an event.")
     if scorer.cohort.clinical is not None:
         announce("Testing the clinical columns")
         _add_clinical(evidence, scorer.cohort.clinical)
@@ -182,6 +185,11 @@ def _add_survival(evidence: SubtypeEvidence, scorer: Scorer, outcome: pd.DataFra
     evidence.survival = analyse_survival(outcome, clinical, names, options, n_without)
     if evidence.survival:
         evidence.scores |= p_values(evidence.survival.test)
+    elif evidence.k > 1 and len(outcome):
+        evidence.scores |= logrank_scores(outcome, options)
+        evidence.notes.append(
+            "Survival was not compared: at most one subtype has patients at risk of an event."
+        )
 
 
 def _add_clinical(evidence: SubtypeEvidence, clinical: pd.DataFrame) -> None:
@@ -265,7 +273,7 @@ def _compare_k(evidence: SubtypeEvidence, scorer: Scorer, by_k: pd.DataFrame) ->
 def _add_drivers(evidence: SubtypeEvidence, scorer: Scorer) -> None:
     groups, options, prepared, rows = evidence.labels, evidence.options, scorer.prepared, scorer.space.rows
     sample = prepared if len(rows) == len(groups) else prepared.select(rows)
-    if options.trees:
+    if options.trees and 2 * evidence.k <= len(rows):  # a forest cannot learn subtypes of one patient
         evidence.importance = drivers.forest_importance(sample, groups.iloc[rows.numpy()], options)
         evidence.contributions = drivers.omic_contributions(evidence.importance)
     if options.markers:

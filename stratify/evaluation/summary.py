@@ -23,8 +23,16 @@ LABEL = "label"
 def align_labels(cohort: Cohort, labels: Any) -> pd.Series:
     """Categorical labels of the cohort's patients who have one, in the cohort's order.
 
-    A Series or dict is matched by patient id. A list or array must follow `cohort.patients`.
+    A Series, dict or one-column table is matched by patient id. A list or array must follow `cohort.patients`.
     """
+    if isinstance(labels, pd.DataFrame):
+        if labels.shape[1] != 1:
+            raise InputError(
+                f"The labels have {labels.shape[1]} columns. Give the one that holds the subtypes."
+            )
+        labels = labels.iloc[:, 0]
+    if isinstance(labels, torch.Tensor):
+        labels = labels.tolist()
     if not isinstance(labels, pd.Series | dict):
         if len(labels) != len(cohort.patients):
             raise InputError(
@@ -89,12 +97,16 @@ class Scorer:
 
 
 def logrank_scores(outcome: pd.DataFrame, options: EvidenceOptions) -> dict[str, float]:
-    """Both p-values; empty when fewer than two groups have anyone at risk at an event."""
-    return p_values(logrank(outcome, options)) if outcome["event"].any() else {}
+    """Both p-values; empty when fewer than two given groups have anyone at risk at an event."""
+    if not outcome["event"].any():
+        return {}
+    test = logrank(outcome, options)
+    # Cross-fitting that gives all held-out patients one subtype is a result: it found no difference.
+    return p_values(test) if test.df or "fold" in outcome else {}
 
 
 def p_values(test: LogRank) -> dict[str, float]:
-    return {"logrank_p": test.p_permutation, "logrank_p_asymptotic": test.p_asymptotic} if test.df else {}
+    return {"logrank_p": test.p_permutation, "logrank_p_asymptotic": test.p_asymptotic}
 
 
 def score_labels(

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from stratify.evaluation.evidence import SubtypeEvidence
+from stratify.evaluation.structure import MIN_PATIENTS
 from stratify.evaluation.survival import MAX_COX_PATIENTS, SurvivalEvidence
 from stratify.report.page import Caution
 from stratify.report.text import count, format_p, join
@@ -19,7 +20,12 @@ METHODS = {
     "ConcatenatedKMeans": ("k-means on the concatenated omics", []),
     "ConsensusClustering": ("consensus clustering", ["consensus"]),
     "LearnedFusion": ("a learned form of iterative cluster fusion", ["icluf"]),
-    "Stratifier": ("stratify's default method (Stratifier)", []),
+    "Stratifier": (
+        "stratify's default method (Stratifier), which weights the omics' nearest-neighbour graphs of patients "
+        "by their structure, fuses them, and refines their spectral clusters with a mixture model, the fusion "
+        "being that of iCluF",
+        ["icluf"],
+    ),
 }
 NULLS = {
     "continuous": "from one Gaussian with the variances of the leading principal components",
@@ -27,16 +33,13 @@ NULLS = {
 }
 
 
-def method_of(evidence: SubtypeEvidence) -> tuple[str, list[str]]:
-    name = type(evidence.model).__name__
-    return METHODS.get(name, (name, []))
-
-
 def answer(evidence: SubtypeEvidence) -> list[str | Caution]:
     """The first paragraph says whether to believe the subtypes, and the second what they mean."""
     verdict = " ".join(filter(None, [part(evidence) for part in (_found, _confounded, _structure, _stable)]))
     meaning = " ".join(filter(None, [part(evidence) for part in (_survival, _known, _clinical, _drivers)]))
-    doubtful = evidence.explained_by or (evidence.structure and not evidence.structure.found)
+    doubtful = (
+        evidence.explained_by or evidence.suspects or (evidence.structure and not evidence.structure.found)
+    )
     return [Caution(verdict) if doubtful else verdict, meaning, *map(Caution, evidence.caveats)]
 
 
@@ -51,7 +54,8 @@ def _found(evidence: SubtypeEvidence) -> str:
     elif evidence.k <= 6:
         groups = f"{evidence.k} subtypes, of {join(f'{size:,}' for size in sizes)} patients"
     else:
-        groups = f"{evidence.k} subtypes, of {sizes.min():,} to {sizes.max():,} patients each"
+        fewest = f"{sizes.min():,} to " if sizes.min() < sizes.max() else ""
+        groups = f"{evidence.k} subtypes, of {fewest}{count(int(sizes.max()), 'patient')} each"
     if evidence.model is None:
         return f"The given labels put {patients} into {groups}."
     if evidence.fitted:
@@ -67,6 +71,10 @@ def _confounded(evidence: SubtypeEvidence) -> str:
         )
     if evidence.confounders.empty:
         return ""
+    if suspects := evidence.suspects:
+        return (
+            f"They closely follow {join(suspects)}, but there are too few patients to tell that from chance."
+        )
     tested = evidence.confounders.index.str.replace(
         r"^(library size|missing values) (of|in) .*", r"\1", regex=True
     )
@@ -75,6 +83,8 @@ def _confounded(evidence: SubtypeEvidence) -> str:
 
 def _structure(evidence: SubtypeEvidence) -> str:
     if (test := evidence.structure) is None:
+        if evidence.options.null_draws and evidence.k > 1 and len(evidence.labels) < MIN_PATIENTS:
+            return f"With fewer than {MIN_PATIENTS} patients, whether the subtypes are real cannot be tested."
         return ""
     if not test.found:
         return (
@@ -154,7 +164,8 @@ def methods_paragraph(evidence: SubtypeEvidence) -> tuple[str, list[str]]:
 
     options, sentences = evidence.options, [_preparation(evidence)]
     if evidence.model is not None:
-        name, keys = method_of(evidence)
+        estimator = type(evidence.model).__name__
+        name, keys = METHODS.get(estimator, (estimator, []))
         verb = "found by" if evidence.fitted else "predicted by a model fitted on another cohort with"
         sentences.append(f"Subtypes were {verb} {name}{cite(*keys)}, {_settings(evidence)}.")
     sample = (

@@ -203,3 +203,32 @@ def test_another_tools_labels_can_be_scored_after_adjustment(cohort):
     evidence = evaluate_subtypes(cohort, labels, adjust=["label"], options=EvidenceOptions(**QUICK))
     assert evidence.scores["silhouette"] < 0 < score_labels(cohort, labels)["silhouette"]
     assert evidence.explained_by == ["label"]
+
+
+def test_labels_may_be_a_tensor_or_one_column_and_the_seed_a_numpy_integer(cohort, model):
+    expected = quick(cohort, model.labels_, seed=3).metrics()
+    for labels in (model.labels_.to_frame(), torch.tensor(model.labels_.to_numpy())):
+        assert quick(cohort, labels, seed=np.int64(3)).metrics() == expected
+    with pytest.raises(InputError, match="3 columns"):
+        quick(cohort, model.labels_by_k_)
+
+
+def test_follow_up_without_events_is_mentioned(cohort, model):
+    found = quick(cohort.with_clinical(cohort.clinical.assign(event=False)), model.labels_)
+    assert "logrank_p" not in found.metrics() and "Survival was not compared" in " ".join(found.notes)
+
+
+def test_cross_fitting_that_finds_one_subtype_gives_p_of_one(cohort, supervised, monkeypatch):
+    held_out = supervised.cross_fit(cohort).assign(subtype=1)
+    monkeypatch.setattr(supervised, "cross_fit", lambda _: held_out)
+    assert quick(cohort, supervised.labels_, supervised).metrics()["logrank_p"] == 1
+    assert score_labels(cohort, supervised.labels_, model=supervised)["logrank_p"] == 1
+
+
+def test_the_forest_sees_an_omic_in_tiny_units():
+    rng, labels = np.random.default_rng(0), np.arange(60) % 2
+    omics = {
+        "molar": 1e-9 * (rng.normal(size=(60, 20)) + 3 * labels[:, None]),
+        "noise": rng.normal(size=(60, 20)),
+    }
+    assert quick(Cohort(omics), labels, trees=20).contributions["share"]["molar"] > 0.8

@@ -123,3 +123,17 @@ def test_cross_fitted_groups_do_not_give_small_p_values_under_shuffled_survival(
         plain.append(logrank(outcome, QUICK).p_permutation)
         corrected.append(logrank(outcome.assign(fold=fold), QUICK).p_permutation)
     assert np.mean(np.less(corrected, 0.05)) <= 0.05 < np.mean(np.less(plain, 0.05)) - 0.03
+
+
+def test_a_tiny_cohort_is_not_cleared_of_a_confounder_that_it_follows():
+    cohort, labels = make_cohort(8, 2, n_features=(30, 20, 20)), np.arange(8) % 2
+    cohort = cohort.with_clinical(cohort.clinical.assign(sex=np.array(["F", "M"])[labels]))
+    verdict = answer(evaluate_subtypes(cohort, labels))[0].text
+    assert "closely follow sex" in verdict and "not explained" not in verdict
+    assert "cannot be tested" in verdict
+
+
+def test_the_total_of_a_few_markers_is_no_library_size():
+    rng, labels = np.random.default_rng(0), np.arange(60) % 2
+    cohort = Cohort({"mrna": rng.normal(5, 0.5, (60, 3)) + 5 * labels[:, None]})
+    assert not evaluate_subtypes(cohort, labels).explained_by

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
-from stratify import Cohort, ICluF, read_clinical, read_omic
+from stratify import Cohort, ICluF, Stratifier, read_clinical, read_omic
 from stratify.data.datasets import BRCA_CAVEAT
 from stratify.data.synthetic import make_cohort
 from stratify.evaluation.subtypes import EvidenceOptions, evaluate_subtypes
@@ -184,3 +184,15 @@ def test_a_portals_clinical_table_as_it_comes(shared):
         "pathologic_stage",
     ]
     assert "Clinical variables" in titles(report)
+
+
+def test_the_default_method_is_described_and_credits_icluf(cohort):
+    model = Stratifier(3).fit(cohort)
+    _, report = report_on(cohort, model.labels_, model)
+    assert "mixture model" in report.methods and "iCluF [1]" in report.methods
+    assert report.citations[0] == "icluf"
+
+
+def test_nearly_as_many_subtypes_as_patients():
+    evidence, report = report_on(make_cohort(30, 2, n_features=(30, 20, 20)), np.arange(30) % 28)
+    assert evidence.importance.empty and "28 subtypes, of 1 to 2 patients each" in report.answer[0]
