@@ -72,7 +72,7 @@ def outcome_of(cohort: Cohort) -> pd.DataFrame | None:
 
 def with_groups(outcome: pd.DataFrame, groups: pd.Series) -> pd.DataFrame:
     """The outcome of the patients who have a group."""
-    return outcome.assign(group=groups).dropna(subset="group")
+    return outcome.assign(group=groups.reindex(outcome.index)).dropna(subset="group")
 
 
 def logrank(outcome: pd.DataFrame, options: EvidenceOptions, n_shuffled: int | None = None) -> LogRank:
