@@ -12,6 +12,7 @@ from hydra.utils import get_object, instantiate
 from stratify.cli.run import Run, data_name
 from stratify.cli.settings import Settings, conform, unknown_option
 from stratify.data.cohort import Cohort
+from stratify.data.preprocessing import usable_patients
 from stratify.data.read import read_cohort
 from stratify.errors import InputError
 from stratify.methods.base import Estimator
@@ -23,12 +24,18 @@ _REQUIRED = {"path": "DIR, a folder with one table for each omic", "cohort": "NA
 _TABLES = {"where": "COLUMN=VALUE", "kinds": "OMIC=KIND"}
 
 
-def read_data(run: Run, known_features: Sequence[str] = ()) -> Cohort:
+def read_data(run: Run) -> Cohort:
     with run.terminal.step(f"Reading {data_name(run.settings['data'])}"):
-        return load_cohort(run.settings["data"], known_features)
+        return load_cohort(run.settings["data"])
 
 
-def load_cohort(data: Settings, known_features: Sequence[str] = ()) -> Cohort:
+def load_cohort(data: Settings) -> Cohort:
+    """The chosen patients, without those whom no method could use."""
+    cohort = load_all_patients(data)
+    return cohort.keep_usable(usable_patients(cohort))
+
+
+def load_all_patients(data: Settings, known_features: Sequence[str] = ()) -> Cohort:
     """A model's `known_features` show which way round a folder's tables lie."""
     arguments = {key: value for key, value in data.items() if key not in ("name", "adjust", "where", "omics")}
     loader = locate(arguments.pop("_target_"))

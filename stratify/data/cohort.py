@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from stratify.data.clinical import find_column, tidy_clinical
-from stratify.data.endpoints import check_unit
+from stratify.data.clinical_files import is_id_name
+from stratify.data.endpoints import check_unit, is_survival_column
 from stratify.data.ids import no_shared_patient, one_row_per_patient, patient_ids
 from stratify.data.kinds import check_kind
 from stratify.data.matrix import numeric_frame
@@ -46,6 +47,7 @@ class Cohort:
         self.omics: dict[str, pd.DataFrame] = {}
         frames = _with_ids(omics, clinical)
         for name, frame in frames.items():
+            _refuse_outcomes(frame.columns, self.sources[name])
             frame, set_aside = one_row_per_patient(frame, self.sources[name])
             self.omics[name] = numeric_frame(frame, self.sources[name])
             self.notes += set_aside
@@ -115,6 +117,17 @@ class Cohort:
             raise InputError(f"No patient meets all of {dict(conditions)}. Use fewer conditions.")
         subset = self.select(self.patients[kept])
         subset.notes.append(f"Kept {kept.sum():,} of {len(self):,} patients by {', '.join(conditions)}.")
+        return subset
+
+    def keep_usable(self, usable: np.ndarray) -> "Cohort":
+        """Leave out, with a note, the patients who are not marked as having a usable omic."""
+        if usable.all() or not usable.any():
+            return self
+        subset = self.select(self.patients[usable])
+        subset.notes.append(
+            f"Left out {count((~usable).sum(), 'patient')} for whom each omic in use is absent or over half "
+            f"missing: {examples(self.patients[~usable], 50)}."
+        )
         return subset
 
     def with_clinical(self, clinical: pd.DataFrame) -> "Cohort":
@@ -223,13 +236,31 @@ def _with_ids(omics: Mapping[str, Any], clinical: Any) -> dict[str, pd.DataFrame
     return frames
 
 
+def _refuse_outcomes(features: pd.Index, source: str) -> None:
+    """Survival or labels among the features would leak into the fit. They stand at either end of a table."""
+    ends = [str(name) for name in features[:100].append(features[100:][-100:])]
+    survival = [name for name in ends if is_survival_column(name)]
+    # One name alone, such as DSS, can be a gene.
+    outcomes = (survival if len(survival) > 1 else []) + [name for name in ends if name.lower() == "label"]
+    if outcomes:
+        raise InputError(
+            f"{source} is read as an omic, but has the clinical columns {examples(outcomes)}. Keep those in "
+            "the clinical table: in a folder, that is a file with 'clinical' in its name."
+        )
+
+
 def _indexed_by_id(clinical: pd.DataFrame, ids: pd.Index) -> pd.DataFrame:
-    """A table straight from pandas.read_csv has its ids in a column."""
-    if isinstance(clinical.index, pd.RangeIndex) and not ids.isin(clinical.index.astype(str)).any():
-        for name, column in clinical.items():
-            if ids.isin(patient_ids(column)).any():
-                return clinical.set_index(name)
-    return clinical
+    """A table straight from pandas.read_csv has its ids in a column, and row numbers that can look like ids."""
+    if clinical.index.name is not None or not pd.api.types.is_integer_dtype(clinical.index):
+        return clinical
+    best, most = clinical.index, ids.isin(clinical.index.astype(str)).sum()
+    for name, column in clinical.items():
+        named = is_id_name(name)
+        if named or (column.is_unique and not is_survival_column(str(name))):
+            shared = ids.isin(patient_ids(column)).sum()
+            if shared > most or (named and 0 < shared == most):
+                best, most = pd.Index(column), shared
+    return clinical if best is clinical.index else clinical.drop(columns=best.name).set_axis(best)
 
 
 def _comparable(value: object) -> str:

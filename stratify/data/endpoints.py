@@ -1,6 +1,7 @@
 """Survival columns as portals name and code them, turned into `time` and `event`."""
 
 import re
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -107,13 +108,14 @@ def add_survival(
 
 def is_survival_column(name: str) -> bool:
     """Whether a clinical column tells of the outcome, and so is no baseline variable."""
-    key = column_key(name)
-    known = (
-        _candidate_keys(endpoint) for endpoint in ("os", "dss", "pfi", "pfs", "dfi", "dfs", "rfs", "efs")
-    )
-    return key in (*DEATH_DAYS, *FOLLOW_UP_DAYS, *KNOWN_ALIVE_DAYS) or any(
-        key in keys for pair in known for keys in pair
-    )
+    return column_key(name) in _survival_keys()
+
+
+@cache
+def _survival_keys() -> set[str]:
+    pairs = map(_candidate_keys, ("os", "dss", "pfi", "pfs", "dfi", "dfs", "rfs", "efs"))
+    named = {key for times, events in pairs for key in (*times, *events)}
+    return named | {*DEATH_DAYS, *FOLLOW_UP_DAYS, *KNOWN_ALIVE_DAYS}
 
 
 def _candidate_keys(endpoint: str) -> tuple[list[str], list[str]]:

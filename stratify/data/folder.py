@@ -17,10 +17,10 @@ CLINICAL = re.compile(
     r"clinical|(^|[-_.])(clin|survival|pheno(types?)?|metadata)($|[-_.])"
     r"|^(labels?|(sample|patient)s?([-_. ]?(info|sheet|annotations?))?)$"
 )
-# Files of a cBioPortal study that hold no patient-by-feature numbers.
+# Files of a cBioPortal study that hold no molecular profile.
 NOT_A_MATRIX = re.compile(
     r"data_(timeline|sv|fusion|structural|gene_(panel_)?matrix|gene_panel|resource|armlevel|gistic_genes|mutsig"
-    r"|mutations_uncalled|cancer_type)|.*[_.]seg(\.txt)?$|cancer_type"
+    r"|mutations_uncalled|cancer_type|genetic_ancestry|treatment|drug_treatment)|.*[_.]seg(\.txt)?$|cancer_type"
 )
 
 

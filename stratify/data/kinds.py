@@ -14,6 +14,7 @@ UNLOGGED = ("counts", "linear")
 EXPRESSION = (*UNLOGGED, "log")
 
 LINEAR_MAXIMUM = 100.0
+MAX_SCORE = 10  # whole numbers up to here are calls or copy numbers, never counts
 # Standard deviation of log2 depth. It stays well below this in tables that are already normalised.
 UNEVEN_DEPTH = 0.75
 GENOMIC_NAME = re.compile(
@@ -35,25 +36,29 @@ def detect_kind(sample: np.ndarray, low: np.ndarray, high: np.ndarray, omic: str
     genomic = bool(GENOMIC_NAME.search(omic))
     if whole and minimum >= 0 and (maximum <= 1 or (maximum <= 3 and np.mean(sample > 1) < 0.01)):
         return "binary"
-    if genomic or (whole and maximum <= LINEAR_MAXIMUM):
+    if genomic:
         return "continuous"
+    if whole and minimum >= 0:
+        shallow_counts = MAX_SCORE < maximum <= LINEAR_MAXIMUM and _uneven_depth(sample)
+        return "counts" if maximum > LINEAR_MAXIMUM or shallow_counts else "continuous"
     if maximum <= LINEAR_MAXIMUM:
         # log(x + 0.001) has a negative floor, which many features reach.
-        floored = minimum >= 0 or np.mean(low == minimum) > 0.05
-        return "log" if floored and maximum > 1 else "continuous"
-    if whole and minimum >= 0:
-        return "counts"
+        floored = minimum >= 0 or np.count_nonzero(low == minimum) > max(1, 0.05 * len(low))
+        return "log" if floored and maximum > 1 and not whole else "continuous"
 
     gaps = np.isnan(sample)
     values = sample[~gaps] if gaps.any() else sample
-    negative = np.count_nonzero(values < 0) / values.size if minimum < 0 else 0.0
-    if negative <= 0.1 and np.count_nonzero(values < values.mean()) > 0.56 * values.size:
-        return "counts" if _uneven_depth(sample) else "linear"
-    if negative > 0.1 and np.mean(np.abs(values) > 20) < 0.01:
-        return "continuous"  # z-scores with a few extreme values
+    skewed = np.count_nonzero(values < values.mean()) > 0.56 * values.size
+    if minimum >= 0 or np.count_nonzero(values < 0) <= 0.1 * values.size:
+        if (skewed or minimum >= 0) and _uneven_depth(sample):
+            return "counts"
+        return "linear" if skewed else "continuous"
+    # Centred values, or z-scores with a few extreme ones.
+    if not skewed or minimum < -maximum / 4 or np.mean(np.abs(values) > 20) < 0.01:
+        return "continuous"
     raise InputError(
         f"{source}: it is unclear whether these values need a logarithm. They run from {minimum:.4g} to "
-        f"{maximum:.4g}, but are {'often negative' if negative > 0.1 else 'not skewed like expression'}. "
+        f"{maximum:.4g}, and are skewed like expression, but often negative. "
         f"State the kind, as in kinds={{'{omic}': 'continuous'}} (data.kinds.{omic}=continuous on the "
         f"command line); the kinds are {', '.join(KINDS)}."
     )

@@ -12,7 +12,7 @@ from stratify.data.endpoints import is_survival_column
 from stratify.data.features import FeatureMap, name_pairs
 from stratify.data.matrix import row_blocks
 from stratify.data.prepared import Prepared
-from stratify.data.recipe import OmicRecipe
+from stratify.data.recipe import OmicRecipe, patients_with_omic
 from stratify.data.wording import count, examples
 from stratify.errors import InputError
 from stratify.storable import storable
@@ -106,8 +106,10 @@ class Preprocessor:
         names = {name.casefold(): name for name in cohort.omics}
         given_as = {name: names[name.casefold()] for name in self.recipes_ if name.casefold() in names}
         given_as |= {name: name for name in self.recipes_ if name in cohort.omics}
-        if len(self.recipes_) == len(cohort.omics) == 1:
-            given_as = dict(zip(self.recipes_, cohort.omics, strict=True))
+        if not given_as and len(self.recipes_) == len(cohort.omics) == 1:
+            (trained,), (new,) = self.recipes_, cohort.omics
+            given_as = {trained: new}
+            notes.append(f"{cohort.sources[new]} is taken to hold the model's only omic, {trained}.")
         if not given_as:
             raise InputError(
                 f"The model was fitted on {', '.join(self.recipes_)}, but the cohort has "
@@ -131,6 +133,15 @@ class Preprocessor:
             kinds={name: recipe.kind for name, recipe in self.recipes_.items()},
             notes=notes,
         )
+
+
+def usable_patients(cohort: Cohort) -> np.ndarray:
+    """Mark the patients who would have at least one omic in a fit."""
+    usable = np.zeros(len(cohort), dtype=bool)
+    for frame in cohort.omics.values():
+        if not usable.all():
+            usable |= cohort.patients.isin(frame.index[patients_with_omic(frame.to_numpy())])
+    return usable
 
 
 def _positions(cohort: Cohort, name: str, kept: np.ndarray, notes: list[str]) -> np.ndarray:

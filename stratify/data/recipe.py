@@ -45,7 +45,7 @@ class OmicRecipe:
             merge_as = "binary" if np.isin(given[~np.isnan(given)], (0, 1)).all() else "continuous"
             values = merge_columns(values, np.arange(len(codes)), codes, len(names), merge_as)
         low, high, has_gaps = column_range(values)
-        rows = _patients_with_omic(values) if has_gaps else np.ones(len(values), dtype=bool)
+        rows = patients_with_omic(values) if has_gaps else np.ones(len(values), dtype=bool)
         if not rows.all():
             values = values[rows]
             low, high, has_gaps = column_range(values)
@@ -159,6 +159,12 @@ class OmicRecipe:
                 f"{self.minimum:.4g} to {self.maximum:.4g}. Give the values in the training form or, for a "
                 "whole cohort from another platform, set standardize=True."
             )
+        # Scaling to the library size would make logged values pass for an ordinary patient's counts.
+        if self.kind == "counts" and (logged := patients[off][(values[off] % 1 > 0).any(axis=1)]).size:
+            raise InputError(
+                f"{source}: the values of {examples(logged)} are on another scale than the counts that the "
+                "model was fitted on. Give these patients' counts, or remove them."
+            )
         if off.any():
             notes.append(f"{source}: the values of {examples(patients[off])} are not on the training scale.")
 
@@ -184,12 +190,15 @@ class OmicRecipe:
         values += self.mean
 
 
-def _patients_with_omic(values: np.ndarray) -> np.ndarray:
+def patients_with_omic(values: np.ndarray) -> np.ndarray:
     """Those who miss at most half of the values, not counting features that most patients miss.
 
     Xena writes an undetected miRNA as NA, so that a fully measured patient misses most of the table.
     """
-    n_empty = np.count_nonzero(gap_counts(values) == values.shape[1])
+    gaps = gap_counts(values)
+    if not gaps.any():
+        return np.ones(len(values), dtype=bool)
+    n_empty = np.count_nonzero(gaps == values.shape[1])
     usual = count_per_column(values, np.isnan) - n_empty <= (len(values) - n_empty) / 2
     rows = gap_counts(values, usual) <= MAX_PATIENT_GAPS * usual.sum()
     return rows if rows.any() else ~rows

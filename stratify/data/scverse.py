@@ -42,7 +42,7 @@ def read_scverse(path: Path, name: str = "omic") -> Tables:
     try:
         module = import_module(package)
     except ImportError:
-        raise InputError(f"{path.name} needs {package}: run pip install 'stratify[scverse]'.") from None
+        raise InputError(f"{path.name} needs {package}: run pip install anndata mudata.") from None
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")

@@ -6,6 +6,7 @@ import pytest
 import yaml
 
 import stratify
+from stratify.data.cohort import Cohort
 
 
 @pytest.fixture(scope="module")
@@ -149,3 +150,25 @@ def test_a_stage_from_the_working_directory_is_used_saved_and_loaded(cli, folder
     import my_stages
 
     assert stratify.load("fit/model", classes=[my_stages.Cauchy]).kernel.width == 0.5
+
+
+def test_patients_with_no_usable_omic_are_left_out_by_name(cli, cohort, no_figures):
+    mrna, mirna = (frame.copy() for frame in cohort.omics.values())
+    mrna.loc["P01"], mirna.loc["P01"] = float("nan"), float("nan")
+    cli.write_cohort(Cohort({"mrna": mrna, "mirna": mirna}), "train", clinical=False)
+    outcome = cli("method=kmeans", "k=3", "data.path=train", "out=fit", *cli.quick)
+    assert list(cli.table("fit/subtypes.tsv")["patient"]) == list(cohort.patients[1:])
+    assert "Left out 1 patient" in outcome.out
+    assert "'P01'" in outcome.out
+
+    cli.write_cohort(Cohort({"mrna": mrna[1:4], "protein": mirna[3:5]}), "new", clinical=False)
+    cli("task=predict", "model=fit/model", "data.path=new", "out=predicted")
+    assert list(cli.table("predicted/subtypes.tsv")["patient"]) == ["P02", "P03", "P04"]
+    assert any("'P05'" in note for note in cli.metrics("predicted")["notes"])
+
+    # Only the map shows which axis holds the features.
+    renamed = mrna[1:4].set_axis(["ab", "cd", "ef"]).add_prefix("other ")
+    cli.write_cohort(Cohort({"mrna": renamed}), "renamed", clinical=False)
+    renamed.columns.to_series(index=mrna.columns).to_csv("map.csv", header=False)
+    cli("task=predict", "model=fit/model", "data.path=renamed", "feature_map=map.csv", "out=mapped")
+    assert cli.table("mapped/subtypes.tsv")["subtype"].equals(cli.table("predicted/subtypes.tsv")["subtype"])

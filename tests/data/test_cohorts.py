@@ -112,6 +112,49 @@ def test_folder_with_stray_files_and_mixed_orientation(tmp_path):
         read_cohort(tmp_path, omics=["rna"])
 
 
+def test_row_numbers_are_not_taken_for_integer_ids():
+    clinical = pd.DataFrame({"patient": [1, 2, 3, 4], "age": [10, 20, 30, 40]})
+    by_id = Cohort({"mrna": table([1, 2, 3])}, clinical)
+    assert by_id.clinical["age"].to_dict() == {1: 10, 2: 20, 3: 30}
+    by_position = Cohort({"mrna": np.eye(4)}, clinical)
+    assert by_position.clinical["age"].tolist() == [10, 20, 30, 40]
+
+
+def test_the_id_column_is_never_a_survival_column(tmp_path):
+    write(tmp_path, {"mrna.csv": table(["S1", "S2"]).to_csv(), "clinical.csv": "time,event\n5,1\n7,0"})
+    with pytest.raises(InputError, match=r"clinical\.csv has no column of ids"):
+        read_cohort(tmp_path)
+
+
+def test_one_misleading_name_does_not_turn_a_table(tmp_path):
+    write(tmp_path, {"mrna.csv": table(["TP53", "EGFR", "MYC"], ["S1", "S2"]).to_csv(index_label="SampleID")})
+    cohort = read_cohort(tmp_path)
+    assert list(cohort.patients) == ["S1", "S2"]
+    assert "taken to be its columns" in cohort.notes[0]
+    write(tmp_path, {"mrna.csv": table(["ab", "cd", "ef"], ["p0", "p1"]).to_csv()})
+    with pytest.raises(InputError, match="orientation"):
+        read_cohort(tmp_path)
+
+
+def test_a_table_with_other_ids_is_not_blamed_on_orientation(tmp_path):
+    write(tmp_path, {"a.csv": table(["S1", "S2"]).to_csv(), "b.csv": table(["q", "r"], "uv").to_csv()})
+    with pytest.raises(InputError, match=r"b\.csv shares no patient with a\.csv"):
+        read_cohort(tmp_path)
+
+
+def test_a_tab_separated_table_may_have_mostly_empty_rows(tmp_path):
+    write(tmp_path, {"a.tsv": "patient\tx\ty\n" + "".join(f"S{n}\t\t\n" for n in range(5)) + "S5\t1\t2\n"})
+    assert read_cohort(tmp_path).omics["a"].count(axis=1).tolist() == [0, 0, 0, 0, 0, 2]
+
+
+@pytest.mark.parametrize("columns", [["time", "event"], ["x", "label"]])
+def test_outcomes_are_never_read_as_features(tmp_path, columns):
+    patients = ["S1", "S2", "S3"]
+    write(tmp_path, {"mrna.csv": table(patients).to_csv(), "extra.csv": table(patients, columns).to_csv()})
+    with pytest.raises(InputError, match=r"extra\.csv is read as an omic, but has the clinical columns"):
+        read_cohort(tmp_path)
+
+
 def test_cbioportal_study(tmp_path):
     expression = "Hugo_Symbol\tEntrez_Gene_Id\ta-M\ta-T\tb-T\tc-T\nTP53\t7157\t1\t2\t3\t4\n\t99\t5\t6\t7\t8\n"
     comments = "#Name\tName\tName\n#STRING\tSTRING\tSTRING\n"
@@ -119,6 +162,7 @@ def test_cbioportal_study(tmp_path):
         tmp_path,
         {
             "meta_study.txt": "name: A study",
+            "data_genetic_ancestry.txt": "ENTITY_STABLE_ID\ta-T\tb-T\nEUR\t0.9\t0.1\n",
             "data_clinical_patient.txt": comments
             + "PATIENT_ID\tOS_MONTHS\tOS_STATUS\na\t5\t1:DECEASED\nb\t7\t0:LIVING\nc\t9\t0:LIVING",
             "data_clinical_sample.txt": comments + "PATIENT_ID\tSAMPLE_ID\tSAMPLE_TYPE\n"

@@ -85,11 +85,35 @@ def test_other_values_are_left_alone(rng, kind, draw):
 
 
 def test_an_unclear_kind_must_be_stated(rng):
-    values = rng.normal(500, 50, (40, 30))
+    values = rng.lognormal(4, 1.5, (40, 30)) - 30
     with pytest.raises(InputError, match=r"data\.kinds\.a="):
         fitted(Cohort({"a": values}))
     _, prepared = fitted(Cohort({"a": values}, kinds={"a": "linear"}))
-    np.testing.assert_allclose(prepared.omics["a"], np.log2(values + 1), atol=1e-5)
+    np.testing.assert_allclose(prepared.omics["a"], np.log2(values.clip(0) + 1), atol=1e-5)
+
+
+@pytest.mark.parametrize(("mean", "spread", "width"), [(0, 100, 30), (500, 50, 30), (0, 1, 5)])
+def test_gaussian_values_are_left_alone_in_any_unit(rng, mean, spread, width):
+    values = rng.normal(mean, spread, (60, width))
+    _, prepared = fitted(Cohort({"a": values}))
+    assert prepared.kinds == {"a": "continuous"}
+    np.testing.assert_allclose(prepared.omics["a"], values, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("mean", "rounding"), [(6, np.rint), (200, np.asarray)])
+def test_depth_is_removed_from_shallow_and_from_flat_counts(rng, mean, rounding):
+    depth = rng.uniform(0.2, 5, (80, 1))
+    _, prepared = fitted(Cohort({"a": rounding(rng.poisson(mean, (80, 60)) * depth)}))
+    totals = (prepared.omics["a"].exp2() - 1).sum(1)
+    np.testing.assert_allclose(totals, totals[0], rtol=1e-4)
+
+
+def test_one_logged_patient_among_counts_is_refused(rng):
+    counts = rng.poisson(rng.lognormal(6, 1, 40), (30, 40)).astype(float)
+    preprocessor, _ = fitted(Cohort({"a": counts}))
+    counts[7] = np.log2(counts[7] + 1)
+    with pytest.raises(InputError, match="'7' are on another scale"):
+        preprocessor.transform(Cohort({"a": counts}))
 
 
 def test_a_marker_of_a_small_subtype_is_kept_unless_asked(rng):

@@ -5,12 +5,14 @@ from typing import Any
 
 import pandas as pd
 
-from stratify.cli.build import locate, read_data
+from stratify.cli.build import load_all_patients, locate
 from stratify.cli.evidence import Findings, report_subtypes, risk_options, subtype_options, write_evidence
 from stratify.cli.results import NAMES, finish, write_patients, write_tables
 from stratify.cli.run import Run, data_name
 from stratify.cli.settings import required_path
 from stratify.data.cohort import Cohort
+from stratify.data.features import name_pairs
+from stratify.data.preprocessing import Preprocessor
 from stratify.data.survival import has_survival
 from stratify.data.wording import count
 from stratify.errors import InputError
@@ -28,15 +30,23 @@ def run_task(run: Run) -> dict[str, Any]:
         raise InputError("A model repeats the adjustment that it was fitted with. Leave out data.adjust.")
     with run.output(NAMES) as output:
         model = load(path, classes=[locate(name) for name in settings["classes"]], device=run.device)
-        features = [name for recipe in model.preprocessor_.recipes_.values() for name in recipe.features]
-        cohort = read_data(run, known_features=features)
         matching = {name: settings[name] for name in ("feature_map", "standardize")}
+        cohort = _read_patients(run, model.preprocessor_, matching)
         work = _assign_subtypes if isinstance(model, Subtyper) else _score_risk
         patients, (metrics, notes) = work(run, output.staged, model, cohort, matching)
         write_patients(patients, output.staged)
         if len(patients) <= _SHOWN_PATIENTS:
             run.terminal.table(patients.rename_axis("patient").reset_index())
         return finish(run, output, metrics | {"n_unusual": int(patients["unusual"].sum())}, notes)
+
+
+def _read_patients(run: Run, preprocessor: Preprocessor, matching: dict[str, Any]) -> Cohort:
+    """The new cohort, without the patients who have none of the model's omics."""
+    features = [name for recipe in preprocessor.recipes_.values() for name in recipe.features]
+    features += [name for pair in name_pairs(matching["feature_map"]) for name in pair]
+    with run.terminal.step(f"Reading {data_name(run.settings['data'])}"):
+        cohort = load_all_patients(run.settings["data"], features)
+        return cohort.keep_usable(preprocessor.transform(cohort, **matching).present.any(1).numpy())
 
 
 def _assign_subtypes(

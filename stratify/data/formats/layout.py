@@ -64,13 +64,15 @@ def find_layout(rows: list[Row], separator: str, source: str) -> Layout:
     others.remove(id_column)
     columns = _without_annotations(header, body, others)
     if not columns:
-        found = f"text such as {examples(body[0][id_column + 1 :][:2])}" if len(header) > 1 else "one column"
+        found = f"text such as {examples(body[0][id_column + 1 :][:2])}" if others else "one column"
         raise InputError(
             f"{source} has no numeric column, only {found}. An omic is a table of numbers with ids."
         )
 
     layout = Layout(header, first_row, id_column, columns, None)
-    if annotations := [header[column] for column in sorted({*others} - {*columns})]:
+    # Firehose's text columns are flags beside each sample's values, under that sample's name.
+    samples = {header[column] for column in columns}
+    if annotations := [header[column] for column in others if header[column] not in samples]:
         layout.notes.append(f"{source}: set aside the annotation columns {examples(annotations, 5)}.")
     if quantities:
         _choose_quantity(layout, quantities, source)

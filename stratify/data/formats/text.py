@@ -51,6 +51,7 @@ def open_text(path: Path) -> Iterator[TextIO]:
         found = charset_normalizer.from_bytes(
             start, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False
         )
+        # The library's own ranking takes some UTF-8, such as SÃO, for Windows-1252.
         best = min(found, key=lambda match: ENCODINGS.index(match.encoding), default=None)
         if best is None or "\0" in str(best):
             raise InputError(f"{path.name} is not a text table. Save it as CSV, TSV, xlsx or Parquet.")
@@ -91,7 +92,8 @@ def find_separator(lines: list[str], source: str) -> str:
     """The separator that gives the most lines the same number of cells."""
     table = [line for line in lines if not COMMENT.match(line)]
     table = [re.sub(r'"[^"]*"', "q", line) if '"' in line else line for line in table]
-    if 2 * sum("\t" in line.strip() for line in table) >= len(table):
+    # One tab at the end of a line may be a stray; several are empty cells.
+    if 2 * sum("\t" in line.strip() or line.count("\t") > 1 for line in table) >= len(table):
         separator = "\t"
     else:
 
