@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+import timeit
 from importlib import metadata
 from pathlib import Path
 
@@ -10,7 +11,6 @@ import psutil
 import torch
 
 from speed_suite.case import Measurement, Settings, Side
-from speed_suite.timing import median_time
 
 PACKAGES = "stratify torch pytorch-lightning numpy scipy pandas pyarrow scikit-learn lifelines pycox"
 MATRIX_SIZE = 2000
@@ -19,8 +19,8 @@ MATRIX_SIZE = 2000
 def _probe(settings: Settings) -> Measurement:
     torch.set_num_threads(1)  # as for the published times
     a, b = torch.randn(2, MATRIX_SIZE, MATRIX_SIZE)
-    product = a @ b
-    seconds = median_time(lambda: torch.mm(a, b, out=product), settings.budget)["seconds"]
+    # The best time, since a core that seems slow would flatter every estimate.
+    seconds = min(timeit.repeat(lambda: a @ b, number=1, repeat=6))
     gpu = "" if settings.device == "cpu" else torch.cuda.get_device_name()
     return Measurement(seconds, scores={"gflops": 2 * MATRIX_SIZE**3 / seconds / 1e9}, version=gpu)
 

@@ -66,7 +66,8 @@ def main() -> int:
         if isinstance(probe, Absent):
             parser.error(f"the device cannot be used: {probe.reason}")
         run = Runner(replace(run.settings, gflops=probe.scores["gflops"]))
-        facts, rows, start = machine.describe(probe, arguments.threads), [], time.perf_counter()
+        facts, start = machine.describe(probe, arguments.threads), time.perf_counter()
+        rows: list[dict[str, object]] = []
         arguments.out.mkdir(parents=True, exist_ok=True)
         for number, case in enumerate(cases, 1):
             print(

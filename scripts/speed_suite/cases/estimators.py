@@ -28,7 +28,7 @@ ESTIMATORS: dict[str, Callable[..., Any]] = {
     "cox": stratify.CoxRisk,
     "scfa_risk": stratify.SCFARisk,
 }
-TOO_SLOW = {("learned", "medium"), ("learned", "large"), ("icluf_original", "large")}
+TOO_SLOW = {("learned", "large"), ("icluf_original", "large")}
 WARM_UP_PATIENTS = 60
 NEW_PATIENTS = 100
 PANCAN_K = 30
@@ -39,21 +39,26 @@ class DenseICluF(stratify.ICluF):
     max_landmarks = 10**6
 
 
-def _agreement(cohort: Cohort, labels: pd.Series) -> dict[str, float]:
-    """ARI, and the share of the rarest known class that lies in clusters where it is the majority."""
+def _agreement(cohort: Cohort, labels: pd.Series, *, with_recall: bool = False) -> dict[str, float]:
+    """ARI. Recall is the share of the rarest known class that lies in clusters where it is the majority."""
     assert cohort.clinical is not None
     known = cohort.clinical["label"].dropna()
     table, rarest = pd.crosstab(labels[known.index], known), known.value_counts().idxmin()
     recall = table[rarest][table[rarest] > table.sum(axis=1) / 2].sum() / table[rarest].sum()
-    return {"ARI": adjusted_rand_score(known, labels[known.index]), "rarest recall": float(recall)}
+    scores = {"ARI": adjusted_rand_score(known, labels[known.index])}
+    return scores | {"rarest recall": float(recall)} if with_recall else scores
 
 
-def _fit(device: str, make_model: Callable[..., Any], make_cohort: Callable[[], Cohort]) -> Job:
+def _fit(
+    device: str, make_model: Callable[..., Any], make_cohort: Callable[[], Cohort], with_recall: bool = False
+) -> Job:
     model, cohort = make_model(device=device), make_cohort()
     return Job(
         partial(model.fit, cohort),
         partial(make_model(device=device).fit, generated(WARM_UP_PATIENTS)),
-        lambda: _agreement(cohort, model.labels_) if hasattr(model, "labels_") else {},
+        lambda: (
+            _agreement(cohort, model.labels_, with_recall=with_recall) if hasattr(model, "labels_") else {}
+        ),
     )
 
 
@@ -136,7 +141,7 @@ def _growth_cases() -> Iterator[Case]:
     for method in ("icluf", "auto", "scfa", "cox"):
         sides = _fit_side(method, 20_000), [_fit_side(method, 2000)]
         yield Case(f"growth/{method}/20000", *sides, [within(15), memory])
-    weak = partial(generated, 3000, separation=0.3)
+    weak = partial(generated, stratify.ICluF.max_landmarks * 4 // 3, separation=0.3)
     yield Case(
         "growth/icluf/landmarks-beside-dense",
         call("stratify", _fit, ESTIMATORS["icluf"], weak),
@@ -145,7 +150,7 @@ def _growth_cases() -> Iterator[Case]:
     )
     yield Case(
         "growth/icluf/100000",
-        call("stratify", _fit, ESTIMATORS["icluf"], partial(generated, 100_000, rare_share=0.01)),
+        call("stratify", _fit, ESTIMATORS["icluf"], partial(generated, 100_000, rare_share=0.01), True),
         targets=[memory_under(8), score_of("ARI", 0.9), score_of("rarest recall", 0.9)],
     )
 

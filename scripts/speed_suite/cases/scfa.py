@@ -24,7 +24,7 @@ N_REPRESENTATIONS = 72
 SAMPLE_STEP = 13  # R fits every 13th representation, which covers each view and each factor count
 SAMPLE_SCALE = N_REPRESENTATIONS / len(range(0, N_REPRESENTATIONS, SAMPLE_STEP))
 # CPU seconds of the SCFA package on one thread, reading excluded. Risk is one half split.
-PACKAGE_SECONDS = {
+PACKAGE_SECONDS: dict[str, dict[str, float]] = {
     "subtypes": {"acc": 193, "meso": 212, "uvm": 201, "laml": 299},
     "risk": {"acc": 11.5, "meso": 11.0, "uvm": 10.8, "laml": 15.0},
 }
