@@ -10,14 +10,10 @@ from torch import Tensor
 
 from stratify.data.prepared import Prepared
 from stratify.functional.eigen import top_eigenvectors
+from stratify.functional.sampling import sample_rows
 from stratify.functional.scores import silhouette_samples
 
 MAX_PATIENTS = 2000
-
-
-def sample_rows(n: int, size: int, generator: torch.Generator) -> Tensor:
-    """A sorted random sample of at most `size` of n rows."""
-    return torch.randperm(n, generator=generator, device="cpu")[:size].sort().values
 
 
 def centred(values: Tensor, present: Tensor) -> Tensor:
@@ -26,7 +22,7 @@ def centred(values: Tensor, present: Tensor) -> Tensor:
     return (values - weights @ values / weights.sum().clamp(min=1)).mul_(weights[:, None])
 
 
-def principal_components(gram: Tensor, count: int) -> Tensor:
+def leading_scores(gram: Tensor, count: int) -> Tensor:
     """The (n, count) leading component scores behind an (n, n) matrix of inner products."""
     gram = gram - gram.mean(0) - gram.mean(1, keepdim=True) + gram.mean()
     values, vectors = top_eigenvectors(gram, min(count, len(gram)))
@@ -82,4 +78,4 @@ class Space:
     def components(self, count: int) -> Tensor:
         """Principal components of the sampled patients, for pictures."""
         omics_held = self.present.sum(1, keepdim=True).clamp(min=1)
-        return principal_components(self.grams.sum(0), count) / omics_held
+        return leading_scores(self.grams.sum(0), count) / omics_held

@@ -19,8 +19,9 @@ from torch import Tensor
 
 from stratify.data.prepared import Prepared
 from stratify.evaluation.options import EvidenceOptions
-from stratify.evaluation.space import Space, principal_components, sample_rows
+from stratify.evaluation.space import Space, leading_scores
 from stratify.functional.kmeans import kmeans
+from stratify.functional.sampling import sample_rows
 
 SPLITS = (2, 3, 4, 6)
 N_COMPONENTS = 8
@@ -112,7 +113,7 @@ def _rotated(gram: Tensor, generator: torch.Generator) -> Null:
 def _scores_without_outliers(gram: Tensor) -> Tensor:
     """Leading component scores, without the few patients so far out that each would count as a cluster."""
     for _ in range(MAX_OUTLIERS + 1):
-        scores = principal_components(gram, N_COMPONENTS)
+        scores = leading_scores(gram, N_COMPONENTS)
         scores = scores[:, scores.std(0) > 1e-3 * scores[:, 0].std()]
         if not scores.numel() or (extremity := (scores / scores.std(0)).abs().amax(1)).max() < OUTLIER_SCORE:
             break

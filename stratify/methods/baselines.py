@@ -11,6 +11,7 @@ from stratify.functional.distances import gram, squared_distances
 from stratify.functional.eigen import principal_components
 from stratify.functional.graphs import reciprocal
 from stratify.functional.kmeans import kmeans
+from stratify.functional.sampling import subsample_masks
 from stratify.functional.scores import indicators, silhouette_samples
 from stratify.methods.graph import (
     FINAL_STARTS,
@@ -108,9 +109,9 @@ class ConsensusClustering(_Baseline):
         self, views: Views, candidates: Sequence[int], others: Sequence[int], generator: torch.Generator
     ) -> tuple[dict[int, Partition], pd.Series]:
         points = _principal_components(views)[:, :_RESAMPLED_COMPONENTS]
-        draws = torch.rand(_RESAMPLES, len(points), generator=generator, device="cpu").to(points)
-        sampled = (draws.argsort(-1) < _RESAMPLED_SHARE * len(points)).to(points.dtype)
-        partitions, scores = {}, {}
+        sampled = subsample_masks(len(points), _RESAMPLED_SHARE, _RESAMPLES, generator).to(points)
+        partitions: dict[int, Partition] = {}
+        scores = {}
         for k in sorted({*candidates, *others}):  # one K at a time bounds the memory
             labels = kmeans(points, k, generator=fork(generator), n_starts=3, weights=sampled).labels
             members = (indicators(labels, k) * sampled.unsqueeze(-1)).transpose(0, 1).flatten(1)

@@ -40,7 +40,8 @@ class Stratifier(PlainSubtyper):
         weights = OmicWeights()(graphs, present)
         if not all(binary):
             weights = weights * weights.new_tensor([_BINARY_WEIGHT if flag else 1 for flag in binary])
-        scores, notes = None, []
+        scores = None
+        notes: list[str] = []
         if k is None:
             k, scores, notes = _finest_stable_k(
                 mean_graph(graphs, present, weights), largest_auto_k(prepared)

@@ -13,6 +13,7 @@ from stratify.data.limits import check_size
 from stratify.data.prepared import Prepared
 from stratify.errors import InputError
 from stratify.functional.graphs import LANDMARKS
+from stratify.functional.sampling import sample_rows
 from stratify.methods.base import Estimator, seeded_generator, whole_number
 from stratify.nn.view import Views, fit_views
 from stratify.nn.vote import NeighbourVote
@@ -144,9 +145,7 @@ class Subtyper(Estimator):
         n = len(prepared.patients)
         rows = canonical_order(prepared)
         if n > self.max_landmarks:
-            rows = rows[
-                torch.randperm(n, generator=generator, device="cpu")[: self.max_landmarks].sort().values
-            ]
+            rows = rows[sample_rows(n, self.max_landmarks, generator)]
         pairs = len(prepared.omics) * len(rows) ** 2
         check_size(f"Comparing {len(rows):,} patients in each omic", pairs, bytes_per_value=_BYTES_PER_PAIR)
         chosen = prepared.select(rows)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from stratify.functional.distances import unit_rows
 from stratify.functional.kmeans import active_clusters, kmeans
-from stratify.functional.scores import adjusted_rand_index
+from stratify.functional.scores import adjusted_rand_index, indicators
 from stratify.nn.spectral import SpectralEmbedding
 from stratify.storable import storable
 
@@ -88,7 +88,7 @@ def consensus_cluster_count(labels: Tensor, counts: Tensor, *, generator: torch.
     diagonal.copy_((agreement.sum(1) - diagonal) / (len(labels) - 1))
     for n_groups in range(1 if agreement.min() >= 0.7 else 2, min(4, len(labels)) + 1):
         groups = kmeans(agreement, n_groups, generator=generator).labels
-        members = (groups == torch.arange(n_groups, device=groups.device).unsqueeze(1)).to(agreement)
+        members = indicators(groups, n_groups, agreement.dtype).mT
         sizes = members.sum(1)
         within = torch.where(sizes > 1, ((members @ agreement) * members).sum(1) / sizes.square(), -1)
         if within.max() > 0.8:

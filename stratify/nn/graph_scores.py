@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from stratify.functional.graphs import comparable_pairs, reciprocal, scale_both_sides
+from stratify.functional.sampling import subsample_masks
 from stratify.functional.scores import indicators
 from stratify.nn.kmeans import KMeans
 from stratify.nn.spectral import SpectralEmbedding
@@ -56,8 +57,7 @@ class SubtypeStability(nn.Module):
         whole = embedding.spectrum(graph, largest)
         subtypes = KMeans(20)(whole.points(ks), ks, generator=generator).memberships.unsqueeze(1)
 
-        draws = torch.rand(self.n_subsamples, len(graph), generator=generator, device="cpu")
-        kept = (draws.argsort(-1) < 0.8 * len(graph)).to(graph)
+        kept = subsample_masks(len(graph), 0.8, self.n_subsamples, generator).to(graph)
         batches = kept.split(max(1, _BATCH_ENTRIES // graph.numel()))
         spectra = [
             embedding.spectrum(scale_both_sides(graph, rows), largest, whole.basis) for rows in batches

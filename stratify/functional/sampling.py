@@ -1,0 +1,14 @@
+"""Random subsets of patients. They are drawn on the CPU, so that every device gets the same ones."""
+
+import torch
+from torch import Tensor
+
+
+def sample_rows(n: int, size: int, generator: torch.Generator) -> Tensor:
+    """A sorted random sample of at most `size` of n rows."""
+    return torch.randperm(n, generator=generator, device="cpu")[:size].sort().values
+
+
+def subsample_masks(n: int, share: float, count: int, generator: torch.Generator) -> Tensor:
+    """(count, n) masks that each keep a random `share` of n rows, rounded up."""
+    return torch.rand(count, n, generator=generator, device="cpu").argsort(-1) < share * n
