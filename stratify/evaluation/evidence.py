@@ -11,7 +11,7 @@ from stratify.evaluation.resampling import StabilityEvidence
 from stratify.evaluation.structure import StructureTest
 from stratify.evaluation.survival import SurvivalEvidence
 
-DECIDING_STRENGTH = 0.8
+SUSPECT_STRENGTH, SUSPECT_LEVEL = 0.8, 0.1
 
 
 @dataclass
@@ -67,9 +67,10 @@ class SubtypeEvidence:
 
     @property
     def suspects(self) -> list[str]:
-        """The confounders that nearly decide the subtypes, significant or not, as in a very small cohort."""
-        table = self.confounders
-        return [] if table.empty else list(table.index[table["strength"] >= DECIDING_STRENGTH])
+        """The confounders that nearly decide the subtypes, even if the cohort is too small to prove it."""
+        if (table := self.confounders).empty:
+            return []
+        return list(table.index[(table["strength"] >= SUSPECT_STRENGTH) & (table["p"] <= SUSPECT_LEVEL)])
 
     @property
     def subtypes(self) -> pd.DataFrame:

@@ -195,4 +195,4 @@ def test_the_default_method_is_described_and_credits_icluf(cohort):
 
 def test_nearly_as_many_subtypes_as_patients():
     evidence, report = report_on(make_cohort(30, 2, n_features=(30, 20, 20)), np.arange(30) % 28)
-    assert evidence.importance.empty and "28 subtypes, of 1 to 2 patients each" in report.answer[0]
+    assert evidence.importance.empty and "28 subtypes, of 1 to 2 patients each" in report.html
