@@ -147,7 +147,8 @@ class Decoder:
                 f"The model uses the custom class {custom}, and loading never imports code. Supply it: "
                 f"stratify.load(path, classes=[{custom}]), or classes=[your_module.{custom}] on the command line."
             )
-        instance: Any = object.__new__(self._classes[name])
+        cls: Any = self._classes[name]
+        instance: Any = object.__new__(cls)
         self._objects.append(instance)
         if isinstance(instance, nn.Module):
             nn.Module.__init__(instance)
