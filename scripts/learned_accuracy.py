@@ -122,7 +122,7 @@ def shuffled(seed: int) -> Rows:
 def main() -> None:
     parts = {
         part.__name__: (part, repeats)
-        for part, repeats in [(private, 20), (labelled, 3), (nuisance, 1), (survival, 10), (shuffled, 60)]
+        for part, repeats in [(private, 15), (labelled, 3), (nuisance, 1), (survival, 6), (shuffled, 40)]
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)
