@@ -42,7 +42,7 @@ def read_patient_table(path: Path, cohort: Cohort) -> pd.DataFrame:
         raise no_shared_patient(path.name, table.index, "the cohort", ids)
     if patient_ids([id_column]).isin(ids)[0]:
         raise InputError(f"{path.name} starts with the patient {id_column!r}. Add a row of column names.")
-    table, _ = one_row_per_patient(table, path.name, keep_normal=True)
+    table, _ = one_row_per_patient(table[table.index != ""], path.name, keep_normal=True)
     # Typed like clinical columns, but without their names, so that none is taken for survival.
     typed = tidy_clinical(table.set_axis(range(table.shape[1]), axis=1), path.name)
     return typed.set_axis(table.columns, axis=1).reindex(ids).set_axis(cohort.patients)

@@ -9,8 +9,8 @@ from torch import Tensor
 from stratify.functional.distances import gram
 
 _DIRECT_SIZE = 128  # up to here, a full decomposition is the faster way
-_SPARE_VECTORS = 7  # they widen the gap that sets the speed of convergence
-_FILTER_DEGREE = 7
+_SPARE_VECTORS = 6  # they widen the gap that sets the speed of convergence
+_FILTER_DEGREE = 6
 _MAX_ROUNDS = 40
 
 
@@ -81,6 +81,7 @@ def _starting_rows(matrix: Tensor, width: int, start: Tensor | None) -> Tensor:
 def _iterate(matrix: Tensor, k: int, rows: Tensor, tolerance: float) -> tuple[Tensor, Tensor] | None:
     """Vectors are kept as rows, the layout in which thin products are fastest."""
     norm = matrix.abs().sum(-1, keepdim=True).amax(-2, keepdim=True).clamp_min(1e-30)
+    lowest = -0.5 * norm
     for _ in range(_MAX_ROUNDS):
         rows = torch.linalg.qr(rows.mT).Q.mT
         images = rows @ matrix
@@ -92,8 +93,11 @@ def _iterate(matrix: Tensor, k: int, rows: Tensor, tolerance: float) -> tuple[Te
             return values.squeeze(-1), rows.mT
 
         # Damp the spectrum from its lower bound up to the last value found, and amplify what lies above.
-        radius = ((values[..., -1:, :] + norm) / 2).clamp_min(0.25 * norm)
-        middle = radius - norm
+        # Graphs rarely reach far below 0. If one does, its lowest vectors grow, and the bound follows them down.
+        last = values[..., -1:, :]
+        lowest = torch.where(last < lowest * 0.7, -norm, lowest)
+        radius = ((last - lowest) / 2).clamp_min(0.25 * norm)
+        middle = lowest + radius
         previous, rows = rows, (images - middle * rows) / radius
         for _ in range(_FILTER_DEGREE - 1):
             shifted = torch.addcmul(rows @ matrix, middle, rows, value=-1)

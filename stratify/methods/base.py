@@ -13,6 +13,7 @@ from torch import Tensor
 from stratify.data.cohort import Cohort, as_cohort
 from stratify.data.prepared import Prepared
 from stratify.data.preprocessing import Preprocessor
+from stratify.data.wording import count, examples
 from stratify.errors import InputError
 from stratify.methods import persistence
 from stratify.methods.devices import resolve_device
@@ -98,8 +99,7 @@ def positive_number(name: str, value: Any) -> float:
 def _require_an_omic(prepared: Prepared) -> None:
     lacking = prepared.patients[~prepared.present.any(1).cpu().numpy()]
     if len(lacking):
-        examples = ", ".join(repr(str(patient)) for patient in lacking[:5])
         raise InputError(
-            f"{len(lacking)} patient(s) have no usable values in {', '.join(prepared.omics)} (such as {examples}): "
-            "each omic is absent or over half missing for them. Remove these patients from the tables."
+            f"{', '.join(prepared.omics)}: every omic is absent or over half missing for "
+            f"{count(len(lacking), 'patient')} ({examples(lacking)}). Remove them from the tables."
         )

@@ -124,7 +124,7 @@ class LearnedFusion(Subtyper):
 
     def _fit(self, prepared: Prepared, cohort: Cohort, generator: torch.Generator) -> None:
         share, epochs = self._checked_settings()
-        k, _ = self._values_of_k(prepared)
+        k, _ = self._values_of_k(prepared, cohort)
         draws = fork(generator)  # the clustering must draw what iCluF would
         seed = int(torch.randint(2**31, (), generator=draws, device="cpu"))
         ordered = prepared.select(canonical_order(prepared))

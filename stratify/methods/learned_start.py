@@ -13,6 +13,7 @@ from stratify.data.survival import survival_of
 from stratify.functional.cox import martingale_residuals
 from stratify.functional.eigen import principal_components
 from stratify.functional.graphs import reciprocal
+from stratify.functional.sampling import sample_rows
 from stratify.nn.encoders import FeatureWeights, PrognosticIndex
 from stratify.nn.losses import Targets
 from stratify.nn.network import FusionNetwork
@@ -61,7 +62,7 @@ def random_sample(prepared: Prepared, generator: torch.Generator) -> Prepared:
     n = len(prepared.patients)
     if n <= MAX_SAMPLE:
         return prepared
-    return prepared.select(torch.randperm(n, generator=generator, device="cpu")[:MAX_SAMPLE].sort().values)
+    return prepared.select(sample_rows(n, MAX_SAMPLE, generator))
 
 
 def spread_order(strata: Tensor, generator: torch.Generator) -> Tensor:

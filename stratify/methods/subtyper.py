@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor, nn
@@ -82,7 +83,7 @@ class Subtyper(Estimator):
         raise NotImplementedError
 
     def _fit(self, prepared: Prepared, cohort: Cohort, generator: torch.Generator) -> None:
-        k, others = self._values_of_k(prepared)
+        k, others = self._values_of_k(prepared, cohort)
         found, landmarks = self._cluster_all(prepared, k, others, generator)
         patients, clustered = prepared.patients, prepared.patients[landmarks.numpy()]
         numbers = {count: _numbers(labels, count, patients) for count, labels in found.labels.items()}
@@ -116,14 +117,14 @@ class Subtyper(Estimator):
                 f"and the other {len(patients) - len(landmarks):,} were assigned to them like new patients."
             )
 
-    def _values_of_k(self, prepared: Prepared) -> tuple[int | None, list[int]]:
+    def _values_of_k(self, prepared: Prepared, cohort: Cohort) -> tuple[int | None, list[int]]:
         n = len(prepared.patients)
         is_auto = isinstance(self.n_clusters, str) and self.n_clusters == "auto"
         k = None if is_auto else whole_number("K (n_clusters), unless 'auto',", self.n_clusters, 2)
         if not isinstance(self.compare, Collection):
             raise InputError(f"compare must be a list of K, such as [2, 3, 4], not {self.compare!r}.")
         others = [whole_number("Each K in compare", count, 2) for count in self.compare]
-        source = ", ".join(prepared.omics)
+        source = ", ".join(cohort.sources[name] for name in prepared.omics)
         if k is not None and k > n:
             raise InputError(f"K = {k} is above the number of patients ({n}) in {source}. Use a smaller K.")
         if n < MIN_PATIENTS:
@@ -240,10 +241,10 @@ def _assign(assigner: nn.Module, prepared: Prepared) -> tuple[Tensor, Tensor]:
 
 def _numbers(labels: Tensor, k: int, patients: pd.Index) -> Tensor:
     """The subtype number, 1..K, of each label: the largest first, and among equals the one with the first id."""
-    groups = (
-        pd.Series(patients.astype(str).argsort().argsort()).groupby(labels.cpu().numpy()).agg(["size", "min"])
-    )
-    order = groups.reindex(range(k)).sort_values(["size", "min"], ascending=[False, True]).index
+    values = labels.cpu().numpy()
+    first = np.full(k, len(values))
+    np.minimum.at(first, values[patients.astype(str).argsort()], np.arange(len(values)))
+    order = np.lexsort((first, -np.bincount(values, minlength=k)))
     return torch.tensor(order.argsort() + 1, device=labels.device)
 
 

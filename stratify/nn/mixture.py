@@ -8,7 +8,8 @@ from stratify.nn.kmeans import cluster_means
 
 _PRIOR_PATIENTS = 2  # a subtype's rates of 0/1 features are shrunk towards the cohort's by this many patients
 _RIDGE = 0.05
-_STRANGER_VOTE = 0.02  # lets a patient move to a subtype that none of its neighbours has
+TEMPERATURE = 6.0
+STRANGER_VOTE = 0.02  # lets a patient move to a subtype that none of its neighbours has
 
 
 class MixtureRefinement(nn.Module):
@@ -19,7 +20,7 @@ class MixtureRefinement(nn.Module):
     The Gaussian evidence is divided by `temperature`, since it is fitted on the patients that it judges.
     """
 
-    def __init__(self, n_steps: int = 30, temperature: float = 6.0) -> None:
+    def __init__(self, n_steps: int = 30, temperature: float = TEMPERATURE) -> None:
         super().__init__()
         self.n_steps = n_steps
         self.temperature = temperature
@@ -33,12 +34,13 @@ class MixtureRefinement(nn.Module):
         for _ in range(self.n_steps):
             # Soft memberships would let the tempered Gaussians drift into each other.
             hard = indicators(memberships.argmax(-1), k, similarity.dtype)
-            logits = (similarity @ memberships + _STRANGER_VOTE).log()
+            logits = (similarity @ memberships + STRANGER_VOTE).log()
             for values, is_binary, weight in zip(omics, binary, weights.unsqueeze(-1), strict=True):
                 if is_binary:
                     logits = logits + weight * _bernoulli(values, memberships * (weight > 0))
                 else:
-                    logits = logits + weight * _gaussian(values, hard * (weight > 0)) / self.temperature
+                    slopes, intercepts = linear_discriminant(values, hard * (weight > 0))
+                    logits = logits + weight * (values @ slopes + intercepts) / self.temperature
             all_survive = indicators(logits.argmax(-1), k).amax(-2).amin() > 0
             memberships = torch.where(all_survive, logits.softmax(-1), memberships)
         return memberships.argmax(-1)
@@ -52,12 +54,15 @@ def _bernoulli(values: Tensor, memberships: Tensor) -> Tensor:
     return values @ rates.logit().T + (1 - rates).log().sum(-1)
 
 
-def _gaussian(values: Tensor, members: Tensor) -> Tensor:
-    """(n, K) log-likelihoods, up to a constant for each patient."""
+def linear_discriminant(values: Tensor, members: Tensor) -> tuple[Tensor, Tensor]:
+    """Fit Gaussians with one covariance to (..., n, d) values with (..., n, K) hard memberships.
+
+    `values @ slopes + intercepts` are then log-likelihoods, up to a constant for each patient.
+    """
     means = cluster_means(members, values)
     residuals = values * members.sum(-1, keepdim=True) - members @ means
-    covariance = residuals.T @ residuals / members.sum().clamp_min(1)
-    ridge = (_RIDGE * covariance.diagonal().mean()).clamp_min(1e-6)
-    covariance = covariance + torch.diag(ridge.expand(len(covariance)))
-    directions = torch.linalg.solve_ex(covariance, means.T).result
-    return values @ directions - (means.T * directions).sum(0) / 2
+    covariance = residuals.mT @ residuals / members.sum((-1, -2), keepdim=True).clamp_min(1)
+    variances = covariance.diagonal(dim1=-2, dim2=-1)
+    ridge = (_RIDGE * variances.mean(-1, keepdim=True)).clamp_min(1e-6).expand_as(variances)
+    slopes = torch.linalg.solve_ex(covariance + torch.diag_embed(ridge), means.mT).result
+    return slopes, -(means.mT * slopes).sum(-2, keepdim=True) / 2

@@ -7,6 +7,7 @@ from stratify.functional import graphs
 from stratify.functional.distances import squared_distances
 from stratify.functional.scores import indicators
 from stratify.nn.kernel import GaussianKernel
+from stratify.nn.mixture import STRANGER_VOTE, TEMPERATURE, linear_discriminant
 from stratify.nn.view import Views
 from stratify.storable import storable
 
@@ -16,6 +17,7 @@ class NeighbourVote(nn.Module):
     """In each view that a patient has, its neighbours among the training patients vote for their subtypes.
 
     Neighbours are those nearest to the patient, and those to whom the patient would be among the nearest.
+    Votes are noisy and favour large subtypes, so the patient's mean distance to each subtype counts too.
 
     A patient identical to a training patient gets that patient's subtype. The module holds the training
     patients' points. Leading dimensions of the (..., n) `labels` carry over to the results.
@@ -29,6 +31,9 @@ class NeighbourVote(nn.Module):
     ballots: Tensor
     members: Tensor
     shares: Tensor
+    averages: Tensor
+    slopes: Tensor
+    intercepts: Tensor
 
     def __init__(self, views: Views, labels: Tensor, weights: Tensor | None = None) -> None:
         super().__init__()
@@ -57,6 +62,18 @@ class NeighbourVote(nn.Module):
         # The training patients' own votes leave each patient out.
         self.register_buffer("shares", self._count(nearest @ self.ballots + nearest.mT @ self.ballots))
 
+        members = self.members.unsqueeze(-3) * views.present.unsqueeze(-1)
+        sizes = members.sum(-2, keepdim=True)
+        typical = (self.scales * views.present).sum(-1) / views.present.sum(-1).clamp_min(1)
+        self.register_buffer(
+            "averages", graphs.sum_to_one(members, -2) * graphs.reciprocal(typical.square())[:, None, None]
+        )
+        # Mean distances to the subtypes, each patient again left out of its own.
+        to_others = distances @ self.averages * sizes / (sizes - members).clamp_min(1)
+        slopes, intercepts = linear_discriminant(to_others - to_others.mean(-1, keepdim=True), members)
+        self.register_buffer("slopes", slopes - slopes.mean(-2, keepdim=True))
+        self.register_buffer("intercepts", intercepts)
+
     def confidence(self) -> Tensor:
         """(n,) share of the vote that each training patient's subtype wins."""
         return (self.shares * self.members).sum(-1)
@@ -78,7 +95,13 @@ class NeighbourVote(nn.Module):
         nearest = graphs.sum_to_one(graphs.keep_largest(affinities, self.n_neighbours))
         listed = affinities * (affinities > self.thresholds.unsqueeze(-2))
         links = nearest + listed / (self.totals.unsqueeze(-2) + listed).clamp_min(graphs.TINY)
-        confidence, labels = self._count(links @ self.ballots).max(-1)
+        shares = self._count(links @ self.ballots)
+        likelihoods = distances @ self.averages @ self.slopes + self.intercepts
+        evidence = (likelihoods * (has * self.weights.unsqueeze(-1) / self.weights.max()).unsqueeze(-1)).sum(
+            -3
+        )
+        labels = ((shares + STRANGER_VOTE).log() + evidence / TEMPERATURE).argmax(-1)
+        confidence = shares.gather(-1, labels.unsqueeze(-1)).squeeze(-1)
 
         same_omics = (has.unsqueeze(-1) == self.present.unsqueeze(-2)).all(0)
         is_twin, twin = (same_omics & ((distances * pairs).sum(0) == 0)).max(-1)

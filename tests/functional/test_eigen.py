@@ -29,6 +29,14 @@ def test_the_iterative_solver_finds_numpys_subspace(spread, dtype, tolerance, ge
     np.testing.assert_allclose(vectors @ vectors.T, expected[:, -5:] @ expected[:, -5:].T, atol=tolerance)
 
 
+def test_large_negative_eigenvalues_do_not_mislead_the_solver(generator):
+    sides = torch.arange(300) % 2
+    matrix = graph(300, 5, 3, generator) * (0.01 + (sides != sides.unsqueeze(1)))  # nearly bipartite
+    expected = np.linalg.eigvalsh(matrix.numpy())
+    assert expected[0] < -0.9 * expected[-1]
+    np.testing.assert_allclose(top_eigenvectors(matrix, 6)[0], expected[:-7:-1], atol=1e-8)
+
+
 def test_gradcheck(generator):
     half = torch.randn(2, 7, 7, generator=generator, dtype=torch.float64, requires_grad=True)
     assert torch.autograd.gradcheck(lambda m: top_eigenvectors(m + m.mT, 3), [half])

@@ -68,6 +68,13 @@ def test_a_large_cohort_is_clustered_on_landmarks(method, monkeypatch):
     assert (model.predict(cohort) == model.labels_).all()
 
 
+def test_a_rare_subtype_is_not_outvoted():
+    cohort = make_cohort(1500, 3, n_features=(600,) * 3, proportions=[0.5, 0.47, 0.03], separation=0.5)
+    model = stratify.ICluF(3).fit(cohort.select(cohort.patients[:700]))
+    rare = cohort.select(cohort.patients[700:]).where({"label": "type 3"})
+    assert (model.predict(rare) == 3).mean() > 0.9
+
+
 def test_confidence_is_low_between_subtypes():
     cohort = small(k=2)
     model = stratify.ICluF(2).fit(cohort)
