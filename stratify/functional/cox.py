@@ -5,26 +5,26 @@ from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 Ties = Literal["efron", "breslow"]
 
-# exp(-600) and its inverse are well inside float64's range.
-_WIDEST_SAFE_SPREAD = 600.0
+# Ratios of hazards within exp(±300) are well inside float64's range.
+_LARGEST_SAFE_SCORE = 300.0
 
 
 class RiskSets(NamedTuple):
     """Follow-up sorted from longest to shortest, so that every risk set is a prefix.
 
-    The patient at position i is tied with positions start[i]..end[i] - 1. Efron's rule takes
-    `fraction[i]` of those tied patients out of the risk set; Breslow's, with `fraction` None, takes none.
+    `group` numbers the runs of patients with the same time and outcome, and `faced[i]` events have the prefix
+    up to position i as their risk set. Breslow's rule puts all of a group's events at its last position.
+    Efron's leaves them in place and gives each member an equal `share` of the group's hazard.
     """
 
     order: Tensor
-    start: Tensor
-    end: Tensor
+    group: Tensor
     event: Tensor
-    fraction: Tensor | None
+    faced: Tensor
+    share: Tensor | None
 
 
 def risk_sets(time: Tensor, event: Tensor, ties: Ties = "efron", include: Tensor | None = None) -> RiskSets:
@@ -35,19 +35,17 @@ def risk_sets(time: Tensor, event: Tensor, ties: Ties = "efron", include: Tensor
         raise ValueError(f"time and event must both have shape (n,), not {time.shape} and {event.shape}.")
     event = event.bool()
     key, order = _sort_key(time, event).sort()
-    _, group, size = key.unique_consecutive(return_inverse=True, return_counts=True)
-    end, size = size.cumsum(0).index_select(0, group), size.index_select(0, group)
-    start = end - size
+    _, group, size = torch.unique_consecutive(key, return_inverse=True, return_counts=True)
     counted = (event if include is None else event & include).index_select(-1, order).double()
     if ties == "breslow":
-        return RiskSets(order, start, end, counted, None)
+        last = size.cumsum(0).sub_(1).index_select(0, group)
+        return RiskSets(order, group, counted, torch.zeros_like(counted).index_add_(-1, last, counted), None)
     if include is None:
-        fraction = torch.arange(len(key), device=key.device, dtype=torch.float64).sub_(start).div_(size)
+        share = size.double().reciprocal_().index_select(0, group)
     else:
-        before = pad(counted, (1, 0)).cumsum(-1)
-        fraction = counted * (before[..., :-1] - before[..., start])
-        fraction = fraction / (before[..., end] - before[..., start]).clamp_min(1)
-    return RiskSets(order, start, end, counted, fraction)
+        members = include.index_select(-1, order).double()
+        share = members / _group_totals(members, group).clamp_min_(1)
+    return RiskSets(order, group, counted, counted, share)
 
 
 def _sort_key(time: Tensor, event: Tensor) -> Tensor:
@@ -55,63 +53,83 @@ def _sort_key(time: Tensor, event: Tensor) -> Tensor:
     shortest = time.min().item()
     if not math.isfinite(shortest):
         raise ValueError("time has missing values: leave those patients out.")
+    time = time.double() if shortest > 0 else (time.double() - shortest).abs_()
     # Non-negative floats order as their bits do, and integers sort faster. The event takes the last bit.
-    bits = (time.double() - shortest).abs_().view(torch.int64)
-    return bits.bitwise_or_(1).neg_().add_(event)
+    return event.long().sub_(time.view(torch.int64) | 1)
 
 
-def likelihood_terms(hazard: Tensor, sets: RiskSets) -> tuple[Tensor, Tensor]:
-    """From sorted (..., n) hazards: each patient's risk-set total, and their expected number of events."""
-    total = torch.constant_pad_nd(hazard, (1, 0)).cumsum_(-1)
-    at_risk = total.index_select(-1, sets.end)
-    if sets.fraction is not None:
-        at_risk.lerp_(total.index_select(-1, sets.start), sets.fraction)
-    rate, jumps = sets.event / at_risk.clamp_min_(1e-300), total.zero_()
-    if sets.fraction is not None:
-        spared = rate * sets.fraction
-        rate.sub_(spared)
-        jumps.index_add_(-1, sets.start, spared)
-    jumps.index_add_(-1, sets.end, rate)
-    return at_risk, jumps[..., 1:].flip(-1).cumsum_(-1).flip(-1).mul_(hazard)
+def _group_totals(values: Tensor, group: Tensor) -> Tensor:
+    return torch.zeros_like(values).index_add_(-1, group, values).index_select(-1, group)
 
 
-def _loss_in_logs(scores: Tensor, sets: RiskSets) -> Tensor:
-    """The summed loss with no bound on the scores. It is slower, and autograd can differentiate it twice."""
-    scores = scores.index_select(-1, sets.order).double()
+def tail_sums(values: Tensor) -> Tensor:
+    """The sum of sorted (..., n) values over the risk sets that each patient is in."""
+    return values.flip(-1).cumsum_(-1).flip(-1)
+
+
+def risk_totals(values: Tensor, sets: RiskSets) -> Tensor:
+    """The sum of sorted (..., n) values over the risk set at each position."""
+    if sets.share is None:
+        return values.cumsum(-1)
+    return _group_totals(values, sets.group).mul_(sets.share).cumsum_(-1)
+
+
+def expected_events(hazard: Tensor, at_risk: Tensor, sets: RiskSets) -> Tensor:
+    """Each patient's expected number of events, from sorted (..., n) hazards and their positive risk totals."""
+    exposure = tail_sums(sets.faced / at_risk)
+    if sets.share is not None:
+        exposure = _group_totals(exposure.mul_(sets.share), sets.group)
+    return exposure.mul_(hazard)
+
+
+def _divisor(sets: RiskSets, mean: bool) -> Tensor | float:
+    return sets.event.sum().clamp_min_(1.0) if mean else 1.0
+
+
+def _loss_in_logs(scores: Tensor, time: Tensor, event: Tensor, ties: Ties, mean: bool) -> Tensor:
+    """The loss with no bound on the scores. It is slower, and autograd can differentiate it twice."""
+    sets = risk_sets(time, event, ties)
+    log_total = scores = scores.index_select(-1, sets.order).double()
+    if sets.share is not None:
+        group = sets.group.expand_as(scores)
+        peak = scores.detach().scatter_reduce(-1, group, scores.detach(), "amax", include_self=False)
+        peak = peak.gather(-1, group)
+        log_total = (_group_totals((scores - peak).exp(), sets.group) * sets.share).log() + peak
     # A doubling scan, since the second derivative of torch.logcumsumexp is wrong where a patient is censored.
-    log_total, reach = scores, 1
+    reach = 1
     while reach < scores.shape[-1]:
         joined = log_total[..., reach:].logaddexp(log_total[..., :-reach])
         log_total, reach = torch.cat([log_total[..., :reach], joined], -1), 2 * reach
-    log_total = pad(log_total, (1, 0), value=-torch.inf)
-    log_at_risk = log_total[..., sets.end]
-    if sets.fraction is not None:
-        tied_share = -(log_total[..., sets.start] - log_at_risk).expm1()
-        log_at_risk = log_at_risk + (-sets.fraction * tied_share).log1p()
-    return ((log_at_risk - scores) * sets.event).sum(-1)
+    return (log_total @ sets.faced - scores @ sets.event) / _divisor(sets, mean)
 
 
 class _Loss(torch.autograd.Function):
     """The loss with its gradient in closed form: expected minus observed events."""
 
     @staticmethod
-    def forward(ctx: Any, scores: Tensor, sets: RiskSets, peak: float, count: float) -> Tensor:
-        shifted = scores.index_select(-1, sets.order).double().sub_(peak)
-        at_risk, expected = likelihood_terms(shifted.exp(), sets)
+    def forward(ctx: Any, scores: Tensor, time: Tensor, event: Tensor, ties: Ties, mean: bool) -> Tensor:
+        # On a minibatch the time goes to dispatching operations, which this mode shortens.
+        with torch.inference_mode():
+            sets = risk_sets(time, event, ties)
+            ordered, divisor = scores.index_select(-1, sets.order).double(), _divisor(sets, mean)
+            hazard = ordered.exp()
+            at_risk = risk_totals(hazard, sets)
+            residual = expected_events(hazard, at_risk, sets).sub_(sets.event).div_(divisor)
+            ctx.gradient = hazard.index_copy_(-1, sets.order, residual).to(dtype=scores.dtype)
+            loss = (at_risk.log_() @ sets.faced).sub_(ordered @ sets.event).div_(divisor)
         ctx.save_for_backward(scores)
-        ctx.sets, ctx.count, ctx.residual = sets, count, expected.sub_(sets.event).to(scores.dtype)
-        return (at_risk.log_().sub_(shifted) @ sets.event / count).to(scores.dtype)
+        ctx.rest = time, event, ties, mean
+        return loss.to(dtype=scores.dtype, copy=True)
 
     @staticmethod
-    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None, None]:
-        (scores,) = ctx.saved_tensors
+    def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor | None, ...]:
+        gradient = ctx.gradient
         if torch.is_grad_enabled():
+            (scores,) = ctx.saved_tensors
             (gradient,) = torch.autograd.grad(
-                _loss_in_logs(scores, ctx.sets).sum(), scores, create_graph=True
+                _loss_in_logs(scores, *ctx.rest).sum(), scores, create_graph=True
             )
-        else:
-            gradient = torch.empty_like(ctx.residual).index_copy_(-1, ctx.sets.order, ctx.residual)
-        return gradient * (upstream / ctx.count).unsqueeze(-1), None, None, None
+        return gradient * upstream.unsqueeze(-1), None, None, None, None
 
 
 def cox_loss(
@@ -132,19 +150,16 @@ def cox_loss(
         raise ValueError(f"scores of shape {scores.shape} need a last dimension like time's {time.shape}.")
     if not scores.numel():
         return scores.sum(-1)
-    sets = risk_sets(time, event, ties)
-    count = max(sets.event.sum().item(), 1.0) if reduction == "mean" else 1.0
-    lowest, peak = (bound.item() for bound in scores.detach().aminmax())
-    if peak - lowest < _WIDEST_SAFE_SPREAD:
-        return _Loss.apply(scores, sets, peak, count)
-    return (_loss_in_logs(scores, sets) / count).to(scores.dtype)
+    safe = scores.detach().abs().max().item() < _LARGEST_SAFE_SCORE
+    arguments = scores, time, event, ties, reduction == "mean"
+    return _Loss.apply(*arguments) if safe else _loss_in_logs(*arguments).to(scores.dtype)
 
 
 def martingale_residuals(scores: Tensor, time: Tensor, event: Tensor, include: Tensor) -> Tensor:
     """Observed minus expected events of (..., n) scores among the patients of `include`; 0 for the others."""
     sets = risk_sets(time, event, "breslow", include)
     hazard = ((scores.double() - scores.max()).exp() * include)[..., sets.order]
-    residuals = sets.event - likelihood_terms(hazard, sets)[1]
+    residuals = sets.event - expected_events(hazard, risk_totals(hazard, sets).clamp_min_(1e-300), sets)
     return residuals[..., sets.order.argsort()].to(scores.dtype)
 
 
@@ -157,7 +172,6 @@ def elastic_net_penalty(weights: Tensor, l1_ratio: float = 0.5, factors: Tensor 
 def breslow_baseline(scores: Tensor, time: Tensor, event: Tensor) -> tuple[Tensor, Tensor]:
     """The (t,) distinct event times, rising, and the (..., t) cumulative hazard there at score 0."""
     sets = risk_sets(time, event, "breslow")
-    log_at_risk = scores[..., sets.order].logcumsumexp(-1)[..., sets.end - 1].flip(-1)
-    observed = sets.event.flip(0).bool()
-    times, counts = time[sets.order].flip(0)[observed].unique_consecutive(return_counts=True)
-    return times, (-log_at_risk[..., observed]).exp().cumsum(-1)[..., counts.cumsum(0) - 1]
+    ends = sets.faced.nonzero()[:, 0].flip(0)
+    log_at_risk = scores[..., sets.order].logcumsumexp(-1)[..., ends]
+    return time[sets.order[ends]], ((-log_at_risk).exp() * sets.faced[ends].to(scores.dtype)).cumsum(-1)

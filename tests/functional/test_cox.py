@@ -172,6 +172,27 @@ def test_the_path_is_optimal_with_more_features_than_patients(seed):
     assert (path.grad.abs() <= 0.9 * penalties[:, None] * (path == 0) + 1e-5).all()
 
 
+@pytest.mark.parametrize("trouble", ["collinear", "separated", "wide"])
+def test_hard_problems_in_float32_reach_the_optimum(trouble, generator):
+    x = torch.randn(40, 80 if trouble == "wide" else 6, generator=generator)
+    time, event = torch.arange(40.0), EVENT[:40]
+    if trouble == "collinear":
+        x[:, 1], x[:, 3] = x[:, 0], x[:, 2] + 1e-4 * x[:, 3]
+    if trouble == "separated":
+        x[:, 0] = -time / 10
+    penalties = torch.logspace(0, -4, 6)
+    path = cox_path(x, time, event, penalties, l1_ratio=1).double().requires_grad_()
+    loss = cox_loss(path @ x.double().T, time, event, ties="breslow", reduction="sum") / 40
+    (loss + penalties * elastic_net_penalty(path, 1)).sum().backward()
+    assert (path.grad.abs() <= penalties[:, None] * (path == 0) + 1e-5).all()
+
+
+def test_the_chosen_model_is_exact_however_loose_the_folds():
+    penalties, folds = tensor(R["paths"]["elastic_net"]["penalties"]), torch.tensor(R["folds"])
+    found = cross_validate_cox(X, TIME, EVENT, penalties, folds, tolerance=1e-2)
+    assert_close(found.weights, cox_path(X, TIME, EVENT, found.penalty[None])[0], rtol=0, atol=1e-6)
+
+
 def test_folds_share_out_the_events(generator):
     folds = event_folds(EVENT, 7, generator=generator)
     for counts in (folds.bincount(), folds[EVENT].bincount()):
