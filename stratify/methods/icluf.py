@@ -100,7 +100,8 @@ class ICluF(Subtyper):
         self, prepared: Prepared, k: int | None, others: Sequence[int], generator: torch.Generator
     ) -> Clustering:
         original = self.setting == "original"
-        affinity, fusion = (stage.to(prepared.present.device) for stage in deepcopy(self._stages()))
+        affinity, fusion = deepcopy(self._stages())
+        nn.ModuleList([affinity, fusion]).to(prepared.present.device)
         views = fit_views(list(prepared.omics.values()), prepared.present, centre_patients=not original)
         # The original kernel reaches exp(-75), whose square float32 cannot hold.
         graphs = affinity(views.distances.double() if original else views.distances, views.present)
