@@ -115,7 +115,7 @@ class _Loss(torch.autograd.Function):
             hazard = ordered.exp()
             at_risk = risk_totals(hazard, sets)
             residual = expected_events(hazard, at_risk, sets).sub_(sets.event).div_(divisor)
-            ctx.gradient = hazard.index_copy_(-1, sets.order, residual).to(dtype=scores.dtype)
+            ctx.gradient = hazard.scatter_(-1, sets.order.expand_as(hazard), residual).to(dtype=scores.dtype)
             loss = (at_risk.log_() @ sets.faced).sub_(ordered @ sets.event).div_(divisor)
         ctx.save_for_backward(scores)
         ctx.rest = time, event, ties, mean
