@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from stratify.data.prepared import Prepared
 from stratify.functional.distances import squared_distances
 from stratify.functional.scores import silhouette_samples
-from stratify.methods.subtyper import MAX_AUTO_K, Clustering, distinct_patients
+from stratify.methods.profiles import distinct_patients
+from stratify.methods.subtyper import MAX_AUTO_K, Clustering
 from stratify.nn.fusion import MessagePassingFusion, mean_graph
 from stratify.nn.kmeans import KMeans
 from stratify.nn.spectral import SpectralEmbedding

@@ -30,7 +30,8 @@ from stratify.methods.learned_start import (
     stages_of,
     targets_of,
 )
-from stratify.methods.subtyper import Clustering, Subtyper, canonical_order
+from stratify.methods.profiles import canonical_order
+from stratify.methods.subtyper import Clustering, Subtyper
 from stratify.nn.encoders import FeatureWeights
 from stratify.nn.fusion import mean_graph
 from stratify.nn.relevance import Relevance, agreement_relevance

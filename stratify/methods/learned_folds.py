@@ -10,7 +10,7 @@ from stratify.data.cohort import Cohort
 from stratify.data.survival import survival_of
 from stratify.methods.base import seeded_generator
 from stratify.methods.learned_start import spread_order
-from stratify.methods.subtyper import canonical_order
+from stratify.methods.profiles import canonical_order
 
 if TYPE_CHECKING:
     from stratify.methods.learned import LearnedFusion

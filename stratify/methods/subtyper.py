@@ -16,11 +16,11 @@ from stratify.errors import InputError
 from stratify.functional.graphs import LANDMARKS
 from stratify.functional.sampling import sample_rows
 from stratify.methods.base import Estimator, seeded_generator, whole_number
+from stratify.methods.profiles import MAX_K, canonical_order, distinct_patients
 from stratify.nn.view import Views, fit_views
 from stratify.nn.vote import NeighbourVote
 
 MAX_AUTO_K = 10
-MAX_K = 200
 MIN_PATIENTS = 6
 _PREDICTION_BLOCK = 512
 _BYTES_PER_PAIR = 48  # about a dozen float32 matrices for each omic are alive at once
@@ -189,34 +189,6 @@ class PlainSubtyper(Subtyper):
         self.adjust = adjust
         self.random_state = random_state
         self.device = device
-
-
-def canonical_order(prepared: Prepared) -> Tensor:
-    """Rows sorted by their values. Random draws over them then depend neither on row order nor on the ids."""
-    keys = []
-    for values in prepared.omics.values():
-        direction = values.mean(0)
-        # The means of centred features are rounding errors, which do depend on the order of the rows.
-        if direction.abs().max() < 1e-3 * values[:8].abs().max():
-            direction = 1e-6 * values.abs().mean(0)
-        keys.append((values @ direction).double())
-    return torch.stack(keys).sum(0).argsort(stable=True).cpu()
-
-
-def distinct_patients(prepared: Prepared) -> int:
-    """How many different profiles there are, counted no further than K can go."""
-    sums = [values.sum(1) for values in prepared.omics.values()]
-    count = len(torch.stack(sums).sum(0).unique())
-    if count >= min(len(prepared.patients), MAX_K):
-        return count
-    draws = torch.Generator().manual_seed(0)
-    projections = [
-        (values.double() * torch.rand(values.shape[1], generator=draws, device="cpu").to(values.device)).sum(
-            1
-        )
-        for values in prepared.omics.values()
-    ]
-    return len(torch.stack([*projections, *prepared.present.T.double()], 1).unique(dim=0))
 
 
 def _vote_like(assigner: nn.Module, landmarks: Prepared, labels: Tensor) -> NeighbourVote:
