@@ -10,7 +10,6 @@ import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
 from pytorch_lightning.callbacks import ModelCheckpoint
 from pytorch_lightning.loggers import CSVLogger, TensorBoardLogger
-from torch import distributed
 
 from stratify.errors import InputError
 from stratify.training.data import FusionData
@@ -54,15 +53,10 @@ def fit_fusion(
             given = options.get("callbacks") or []
             settings["callbacks"] = own + (given if isinstance(given, list) else [given])
 
-    had_group = distributed.is_available() and distributed.is_initialized()
     with quiet_trainer(device, **settings) as trainer:
         warnings.filterwarnings("ignore", "Checkpoint directory .* exists and is not empty")
         resume = checkpoint if checkpoint is not None and checkpoint.exists() else None
-        try:
-            trainer.fit(training.train(), datamodule=data, ckpt_path=resume, weights_only=True)
-        finally:
-            if not had_group and distributed.is_available() and distributed.is_initialized():
-                distributed.destroy_process_group()
+        trainer.fit(training.train(), datamodule=data, ckpt_path=resume, weights_only=True)
     if not training.best_epoch:
         raise InputError(
             "Training gave no finite loss on the held-out patients. Check any custom stage or loss, and that "

@@ -1,5 +1,6 @@
 """The one place that makes a Lightning Trainer."""
 
+import gc
 import logging
 import warnings
 from collections.abc import Iterator
@@ -10,6 +11,7 @@ import torch
 from lightning_fabric.plugins.environments import LightningEnvironment
 from lightning_fabric.utilities.warnings import PossibleUserWarning
 from pytorch_lightning import Trainer
+from torch import distributed
 
 from stratify.training.global_state import global_state_kept
 
@@ -34,7 +36,7 @@ def quiet_trainer(device: torch.device, **options: Any) -> Iterator[Trainer]:
     if options.get("strategy", "auto") == "auto" and options.get("devices", 1) == 1:
         # A fit on one device is no rank of the Slurm or MPI job that it happens to run in.
         defaults["plugins"] = [LightningEnvironment()]
-    with global_state_kept(device), _quiet(), torch.enable_grad():
+    with global_state_kept(device), _quiet(), _own_process_group(), torch.enable_grad():
         try:
             yield Trainer(**(defaults | options))
         except SystemExit as stop:
@@ -42,6 +44,19 @@ def quiet_trainer(device: torch.device, **options: Any) -> Iterator[Trainer]:
             if isinstance(stop.__context__, KeyboardInterrupt):
                 raise stop.__context__ from None
             raise
+
+
+@contextmanager
+def _own_process_group() -> Iterator[None]:
+    """End a process group that starts inside the block."""
+    had_group = distributed.is_available() and distributed.is_initialized()
+    try:
+        yield
+    finally:
+        if not had_group and distributed.is_available() and distributed.is_initialized():
+            distributed.destroy_process_group()
+            # DDP's cycles keep the group's threads alive, and one that outlives the interpreter aborts it.
+            gc.collect()
 
 
 @contextmanager
