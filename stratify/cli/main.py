@@ -1,6 +1,7 @@
 """The `stratify` command. Nothing heavy is imported until the options have been read."""
 
 import argparse
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -32,6 +33,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     on_terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         flags = parser.parse_intermixed_args(argv)
+        # PyTorch reads this as it starts. Huge pages nearly halve the time of a large cohort's fit.
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
         from stratify.cli.command import run_command
 
         with quiet_libraries():

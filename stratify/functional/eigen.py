@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from stratify.functional.distances import gram
+from stratify.functional.graphs import scale_both_sides
 
 _DIRECT_SIZE = 128  # up to here, a full decomposition is the faster way
 _SPARE_VECTORS = 6  # they widen the gap that sets the speed of convergence
@@ -45,13 +46,18 @@ def principal_components(centred: Tensor) -> Tensor:
 
 @torch.no_grad()
 def leading_subspace(
-    matrix: Tensor, k: int, *, start: Tensor | None = None, tolerance: float | None = None
+    matrix: Tensor,
+    k: int,
+    *,
+    start: Tensor | None = None,
+    tolerance: float | None = None,
+    factors: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     """Values (..., b) and vectors (..., n, b), of which the first k are eigenpairs and the rest are spare.
 
     Large matrices use subspace iteration with a Chebyshev filter, until the residuals are under `tolerance`
     times the matrix's norm; 0 asks for a full decomposition. The vectors that a call returned are a good
-    `start` for a similar matrix.
+    `start` for a similar matrix. With (..., n) `factors` that give it norm 1, diag(f) M diag(f) is decomposed.
     """
     n = matrix.shape[-1]
     width = min(k + _SPARE_VECTORS + k // 4, n)
@@ -60,10 +66,17 @@ def leading_subspace(
         if tolerance is None:
             tolerance = torch.finfo(matrix.dtype).eps ** 0.75
         if tolerance > 0 and n > max(_DIRECT_SIZE, 4 * width):
-            found = _iterate(matrix, k, _starting_rows(matrix, width, start), tolerance)
+            if factors is None:
+                norm = matrix.abs().sum(-1).amax(-1, keepdim=True).clamp_min(1e-30)
+                scaling = norm.rsqrt()
+            else:
+                norm, scaling = matrix.new_ones(()), factors.to(matrix.dtype)
+            found = _iterate(
+                matrix, scaling.unsqueeze(-2), k, _starting_rows(matrix, width, start), tolerance
+            )
             if found is not None:
-                return found
-        values, vectors = eigh(matrix)
+                return found[0] * norm, found[1]
+        values, vectors = eigh(matrix if factors is None else scale_both_sides(matrix, factors))
         return values[..., -width:].flip(-1), vectors[..., -width:].flip(-1)
 
 
@@ -78,29 +91,34 @@ def _starting_rows(matrix: Tensor, width: int, start: Tensor | None) -> Tensor:
     return rows
 
 
-def _iterate(matrix: Tensor, k: int, rows: Tensor, tolerance: float) -> tuple[Tensor, Tensor] | None:
-    """Vectors are kept as rows, the layout in which thin products are fastest."""
-    norm = matrix.abs().sum(-1, keepdim=True).amax(-2, keepdim=True).clamp_min(1e-30)
-    lowest = -0.5 * norm
+def _iterate(
+    matrix: Tensor, scaling: Tensor, k: int, rows: Tensor, tolerance: float
+) -> tuple[Tensor, Tensor] | None:
+    """Solve the scaled matrix, whose norm is at most 1. Thin products are fastest with vectors as rows."""
+
+    def multiply(rows: Tensor) -> Tensor:
+        return ((rows * scaling) @ matrix).mul_(scaling)
+
+    lowest = matrix.new_full((), -0.5)
     for _ in range(_MAX_ROUNDS):
         rows = torch.linalg.qr(rows.mT).Q.mT
-        images = rows @ matrix
+        images = multiply(rows)
         values, rotation = eigh(images @ rows.mT)
         values, rotation = values.flip(-1).unsqueeze(-1), rotation.flip(-1).mT
         rows, images = rotation @ rows, rotation @ images
-        residuals = torch.linalg.vector_norm((images - values * rows)[..., :k, :], dim=-1, keepdim=True)
-        if (residuals <= tolerance * norm).all():
+        residuals = torch.linalg.vector_norm((images - values * rows)[..., :k, :], dim=-1)
+        if (residuals <= tolerance).all():
             return values.squeeze(-1), rows.mT
 
         # Damp the spectrum from its lower bound up to the last value found, and amplify what lies above.
         # Graphs rarely reach far below 0. If one does, its lowest vectors grow, and the bound follows them down.
         last = values[..., -1:, :]
-        lowest = torch.where(last < lowest * 0.7, -norm, lowest)
-        radius = ((last - lowest) / 2).clamp_min(0.25 * norm)
+        lowest = torch.where(last < lowest * 0.7, -1, lowest)
+        radius = ((last - lowest) / 2).clamp_min(0.25)
         middle = lowest + radius
         previous, rows = rows, (images - middle * rows) / radius
         for _ in range(_FILTER_DEGREE - 1):
-            shifted = torch.addcmul(rows @ matrix, middle, rows, value=-1)
+            shifted = torch.addcmul(multiply(rows), middle, rows, value=-1)
             previous, rows = rows, torch.addcdiv(-previous, shifted, radius, value=2)
     return None
 

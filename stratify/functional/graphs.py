@@ -122,7 +122,9 @@ def other_omics(weights: Tensor) -> Tensor:
 class Edges(NamedTuple):
     """Where a stack of sparse (..., n, n) matrices is not zero, with the stack's rows numbered in a run."""
 
+    shape: torch.Size
     positions: Tensor  # in the flattened stack
+    rows: Tensor  # each entry's row
     sources: Tensor  # each entry's column, as a row of the stack
     offsets: Tensor  # where each row's entries begin
 
@@ -130,21 +132,39 @@ class Edges(NamedTuple):
     def of(cls, matrices: Tensor) -> "Edges":
         n = matrices.shape[-1]
         positions = matrices.flatten().nonzero().squeeze(1)
-        row_starts = torch.arange(0, matrices.numel(), n, device=matrices.device)
-        return cls(
-            positions, positions // (n * n) * n + positions % n, torch.searchsorted(positions, row_starts)
+        rows = positions // n
+        offsets = torch.searchsorted(rows, torch.arange(matrices.numel() // n, device=matrices.device))
+        return cls(matrices.shape, positions, rows, rows // n * n + positions % n, offsets)
+
+    def pick(self, matrices: Tensor) -> Tensor:
+        """The (E,) entries of (..., n, n) matrices that lie on the edges."""
+        return matrices.expand(self.shape).flatten().index_select(0, self.positions)
+
+    def at_rows(self, values: Tensor) -> Tensor:
+        """For each edge, the (E, d) values among (..., n, d) of the patient that it starts from."""
+        return values.flatten(0, -2).index_select(0, self.rows)
+
+    def at_columns(self, values: Tensor) -> Tensor:
+        return values.flatten(0, -2).index_select(0, self.sources)
+
+    def multiply(self, entries: Tensor, dense: Tensor) -> Tensor:
+        """The matrices with these (E,) entries, times (..., n, d)."""
+        rows = dense.reshape(-1, dense.shape[-1])
+        sums = embedding_bag(
+            self.sources, rows, self.offsets, mode="sum", per_sample_weights=entries.to(rows.dtype)
         )
+        return sums.view(dense.shape)
+
+    def stochastic_matrices(self, entries: Tensor) -> Tensor:
+        """The dense matrices with these (E,) entries, each row scaled to sum 1."""
+        sums = self.multiply(entries, entries.new_ones(*self.shape[:-1], 1))
+        scaled = entries * self.at_rows(reciprocal(sums)).squeeze(-1)
+        return entries.new_zeros(self.shape.numel()).index_copy_(0, self.positions, scaled).view(self.shape)
 
 
 def propagate(transitions: Tensor, messages: Tensor, edges: Edges | None = None) -> Tensor:
     """T M T^T for symmetric (..., n, n) messages. Knowing T's `edges` saves the work on its zeros."""
     if edges is None:
         return transitions @ messages @ transitions.mT
-    weights = transitions.flatten().index_select(0, edges.positions).to(messages.dtype)
-
-    def multiply(matrices: Tensor) -> Tensor:
-        rows = matrices.reshape(-1, matrices.shape[-1])
-        sums = embedding_bag(edges.sources, rows, edges.offsets, mode="sum", per_sample_weights=weights)
-        return sums.view(messages.shape)
-
-    return multiply(multiply(messages).mT.contiguous())
+    entries = edges.pick(transitions)
+    return edges.multiply(entries, edges.multiply(entries, messages).mT.contiguous())

@@ -22,7 +22,7 @@ from stratify.nn.vote import NeighbourVote
 
 MAX_AUTO_K = 10
 MIN_PATIENTS = 6
-_PREDICTION_BLOCK = 512
+_PREDICTION_BLOCK = 128  # patients assigned at once; more would fall out of a CPU's cache
 _BYTES_PER_PAIR = 48  # about a dozen float32 matrices for each omic are alive at once
 
 

@@ -36,8 +36,13 @@ class Neighbourhood(nn.Module):
         self.log_mu = log_parameter(mu, learnable)
         self.original = original
 
-    def forward(self, affinities: Tensor, points: Tensor, clusters: Clusters) -> Tensor:
-        """Map (..., n, n) affinities and their clustered (..., n, K) embedding to a normalised (..., n, n) N."""
+    def forward(
+        self, affinities: Tensor, points: Tensor, clusters: Clusters, edges: Edges | None = None
+    ) -> Tensor:
+        """Map (..., n, n) affinities and their clustered (..., n, K) embedding to a normalised (..., n, n) N.
+
+        With `edges`, N is computed on those alone.
+        """
         _, memberships, centroids = clusters
         sizes = memberships.sum(-2)
         radii = (safe_sqrt(centroid_distances(points, centroids)) * memberships).sum(-2) / sizes.clamp_min(
@@ -53,8 +58,11 @@ class Neighbourhood(nn.Module):
         if self.original:
             log_separation = log_separation - (log_separation - 1e30 * ~real).logsumexp(-1, keepdim=True)
         damping = 2 * torch.exp(-log_separation * real) / (self.log_mu.exp() + spread)
-        weights = memberships @ (damping @ memberships.mT)
-        return sum_to_one(affinities.square() * weights, -2 if self.original else -1)
+        towards = memberships @ damping
+        if edges is None:
+            return sum_to_one(affinities.square() * (towards @ memberships.mT), -2 if self.original else -1)
+        weights = (edges.at_rows(towards) * edges.at_columns(memberships)).sum(-1)
+        return edges.stochastic_matrices(edges.pick(affinities).square() * weights)
 
 
 @storable
@@ -142,7 +150,6 @@ class MessagePassingFusion(nn.Module):
             present=None if present is None or present.all() else present,
             weights=graphs.new_ones(graphs.shape[-3]) if weights is None else weights.to(graphs),
             edges=Edges.of(batched) if self.along_edges else None,
-            support=graphs.detach().sign() if self.along_edges else None,
         )
         if self.checkpointing and torch.is_grad_enabled():
             step = partial(checkpoint, step, use_reentrant=False)
@@ -165,15 +172,12 @@ class MessagePassingFusion(nn.Module):
         present: Tensor | None,
         weights: Tensor,
         edges: Edges | None,
-        support: Tensor | None,
     ) -> tuple[Tensor, Tensor | None, Tensor | None]:
         spectrum = self.embedding.spectrum(affinities, counts, basis)
         points = spectrum.points(counts)
         generator = torch.Generator().manual_seed(seed)
         clusters = self.clustering(points, counts, generator=generator, present=present, start=memberships)
-        neighbourhoods = self.neighbourhood(
-            affinities if support is None else affinities * support, points, clusters
-        )
+        neighbourhoods = self.neighbourhood(affinities, points, clusters, edges)
         updated = self.messages(
             neighbourhoods,
             affinities.expand_as(neighbourhoods),
@@ -184,7 +188,7 @@ class MessagePassingFusion(nn.Module):
         if self.original:
             return min_max(updated), None, None
         # Anchored to the start, the graphs change little, so each clustering begins from the last.
-        return torch.lerp(start, balance(updated), 0.5), spectrum.basis, clusters.memberships.detach()
+        return balance(updated).add_(start).mul_(0.5), spectrum.basis, clusters.memberships.detach()
 
 
 def mean_graph(graphs: Tensor, present: Tensor | None = None, weights: Tensor | None = None) -> Tensor:

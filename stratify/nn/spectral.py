@@ -56,9 +56,11 @@ class SpectralEmbedding(nn.Module):
     ) -> Spectrum:
         k = n_components if isinstance(n_components, int) else int(n_components.max())
         degrees = affinities.sum(-1)
-        matrix = scale_both_sides(
-            affinities, degrees if self.multiply_by_degree else safe_sqrt(reciprocal(degrees))
+        factors = degrees if self.multiply_by_degree else safe_sqrt(reciprocal(degrees))
+        values, basis = leading_subspace(
+            affinities, k, start=start, tolerance=self.tolerance, factors=factors
         )
-        values, basis = leading_subspace(matrix, k, start=start, tolerance=self.tolerance)
+        # Only the backward pass needs the scaled matrix written out.
+        matrix = scale_both_sides(affinities, factors) if affinities.requires_grad else affinities
         values, vectors = differentiable_eigenpairs(matrix, values[..., :k], basis[..., :k])
         return Spectrum(vectors * (degrees > 0).unsqueeze(-1), values, basis)
