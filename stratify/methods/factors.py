@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from stratify.data import wording
 from stratify.data.prepared import Prepared
 from stratify.errors import InputError
 from stratify.functional.correlation import principal_axes, standardize_rows
@@ -83,7 +84,9 @@ class FactorEnsemble:
             if rank <= k:
                 self.notes_.append(f"{name}: the correlations have rank {rank}, which caps the factors.")
             if n_constant:
-                self.notes_.append(f"{name}: {n_constant} patients are constant, and correlate with no one.")
+                self.notes_.append(
+                    f"{name}: constant values, which correlate with no one, in {wording.count(n_constant, 'patient')}."
+                )
             roots[name] = root.new_zeros(len(root), n, n_axes)
             roots[name][:, rows[name], :rank], ranks[name] = root, rank
         if not roots:

@@ -68,7 +68,7 @@ def test_identical_and_constant_patients_share_a_subtype():
     profiles[0] = False
     model = SCFA(4).fit({"mutation": profiles[which].astype(float)})
     assert (model.labels_.groupby(which).nunique() == 1).all()
-    assert any(f"{(which == 0).sum()} patients are constant" in note for note in model.notes_)
+    assert any(f"with no one, in {(which == 0).sum()} patients" in note for note in model.notes_)
 
 
 def test_an_omic_too_narrow_to_correlate_is_reported(cohort):
