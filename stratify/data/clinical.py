@@ -76,3 +76,8 @@ def _typed(column: pd.Series) -> Any:
         if key.duplicated().any():
             text = key.map(known.sort_values().groupby(key).first()).reindex(text.index)
     return text.reindex(codes).to_numpy()
+
+
+def level_key(value: object) -> str:
+    """One spelling of a clinical value: " Male" is "male", and 2.0 is 2."""
+    return str(value).strip().casefold().removesuffix(".0")

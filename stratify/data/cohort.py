@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stratify.data.clinical import find_column, tidy_clinical
+from stratify.data.clinical import find_column, level_key, tidy_clinical
 from stratify.data.clinical_files import is_id_name
 from stratify.data.endpoints import check_unit, is_survival_column
 from stratify.data.ids import no_shared_patient, one_row_per_patient, patient_ids
@@ -106,13 +106,13 @@ class Cohort:
         for name, wanted in conditions.items():
             column = find_column(self.clinical, name)
             values = list(wanted) if pd.api.types.is_list_like(wanted) else [wanted]
-            found = column.map(_comparable)
-            if unknown := [value for value in values if not found.eq(_comparable(value)).any()]:
+            found = column.map(level_key)
+            if unknown := [value for value in values if not found.eq(level_key(value)).any()]:
                 raise InputError(
                     f"No patient has {name} = {examples(unknown)}. "
                     f"The column holds {examples(column.dropna().unique(), 10)}."
                 )
-            kept &= found.isin([_comparable(value) for value in values]).to_numpy()
+            kept &= found.isin([level_key(value) for value in values]).to_numpy()
         if not kept.any():
             raise InputError(f"No patient meets all of {dict(conditions)}. Use fewer conditions.")
         subset = self.select(self.patients[kept])
@@ -261,7 +261,3 @@ def _indexed_by_id(clinical: pd.DataFrame, ids: pd.Index) -> pd.DataFrame:
             if shared > most or (named and 0 < shared == most):
                 best, most = pd.Index(column), shared
     return clinical if best is clinical.index else clinical.drop(columns=best.name).set_axis(best)
-
-
-def _comparable(value: object) -> str:
-    return str(value).strip().casefold().removesuffix(".0")

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from stratify.data.clinical import find_column
+from stratify.data.clinical import find_column, level_key
 from stratify.data.wording import examples
 from stratify.errors import InputError
 from stratify.storable import storable
@@ -45,14 +45,10 @@ def ordered_ranks(column: pd.Series) -> pd.Series:
 
 
 def _rank(level: object) -> float:
-    text = _level(level)
+    text = level_key(level)
     if match := RANK.fullmatch(text):
         return int(match[1] or match[3]) if match[2] is None else ROMAN[match[2]]
     return WORD_RANKS.get(text.removesuffix(" grade"), np.nan)
-
-
-def _level(value: object) -> str:
-    return str(value).strip().casefold().removesuffix(".0")
 
 
 @storable
@@ -122,8 +118,8 @@ class CovariateEncoder:
         return "categorical"
 
     def _codes(self, name: str, column: pd.Series) -> np.ndarray:
-        levels = pd.Index([_level(level) for level in self.levels_[name]])
-        return levels.get_indexer(column.astype(object).map(_level, na_action="ignore"))
+        levels = pd.Index([level_key(level) for level in self.levels_[name]])
+        return levels.get_indexer(column.astype(object).map(level_key, na_action="ignore"))
 
     def _numbers(self, name: str, column: pd.Series) -> np.ndarray:
         if name in self.levels_:

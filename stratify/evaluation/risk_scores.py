@@ -19,13 +19,8 @@ PATIENTS_PER_BIN = 40
 MAX_BINS = 8
 
 
-def concordance_table(
-    risks: pd.DataFrame, outcome: pd.DataFrame, gain: tuple[str, str] | None
-) -> pd.DataFrame:
-    """Harrell's C of each column of `risks`, with a 95% interval, and a row "gain" for a pair's difference.
-
-    If `outcome` has folds, only patients of one fold are compared: two fits' risks are not on one scale.
-    """
+def pairs_within_folds(risks: pd.DataFrame, outcome: pd.DataFrame) -> list[torch.Tensor]:
+    """`concordant_pairs` of each column of `risks`, with the folds' patients one after another."""
     pairs = [
         concordant_pairs(
             torch.tensor(risks.loc[fold.index].to_numpy(float).T),
@@ -33,7 +28,17 @@ def concordance_table(
         )
         for fold in _folds(outcome)
     ]
-    index, influence = concordance_influence(*(torch.cat(part, -1) for part in zip(*pairs, strict=True)))
+    return [torch.cat(part, -1) for part in zip(*pairs, strict=True)]
+
+
+def concordance_table(
+    risks: pd.DataFrame, outcome: pd.DataFrame, gain: tuple[str, str] | None
+) -> pd.DataFrame:
+    """Harrell's C of each column of `risks`, with a 95% interval, and a row "gain" for a pair's difference.
+
+    If `outcome` has folds, only patients of one fold are compared: two fits' risks are not on one scale.
+    """
+    index, influence = concordance_influence(*pairs_within_folds(risks, outcome))
     reach = Z_95 * (CROSS_FIT_INFLATION if "fold" in outcome else 1) ** 0.5
     rows = {}
     for name, value, error in zip(risks, index.tolist(), influence.norm(dim=-1).tolist(), strict=True):

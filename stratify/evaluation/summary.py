@@ -11,10 +11,10 @@ from stratify.data.preprocessing import Preprocessor
 from stratify.errors import InputError
 from stratify.evaluation.groups import as_groups, as_levels
 from stratify.evaluation.options import EvidenceOptions
+from stratify.evaluation.risk_scores import pairs_within_folds
 from stratify.evaluation.space import Space
 from stratify.evaluation.statistics import agreement
 from stratify.evaluation.survival import logrank, outcome_of, with_groups
-from stratify.functional.concordance import concordant_pairs
 from stratify.functional.logrank import LogRank
 
 LABEL = "label"
@@ -137,10 +137,7 @@ def cross_fitted(outcome: pd.DataFrame, model: Any, cohort: Cohort) -> pd.DataFr
 
 def held_out_c_index(outcome: pd.DataFrame) -> float | None:
     """Harrell's C over pairs within a fold: the risks of different fits are not on one scale."""
-    concordant = comparable = 0.0
-    for _, fold in outcome.groupby("fold"):
-        pairs = concordant_pairs(
-            *(torch.tensor(fold[name].to_numpy(float)) for name in ("risk", "time", "event"))
-        )
-        concordant, comparable = concordant + float(pairs[0].sum()), comparable + float(pairs[1].sum())
+    if outcome.empty:
+        return None
+    concordant, comparable = (float(pairs.sum()) for pairs in pairs_within_folds(outcome[["risk"]], outcome))
     return concordant / comparable if comparable else None

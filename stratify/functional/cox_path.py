@@ -12,6 +12,7 @@ from torch import Tensor
 
 from stratify.functional.cox import Ties
 from stratify.functional.cox_solver import Likelihood, descend
+from stratify.functional.sampling import spread_order
 
 _FULL_PRECISION = 1e-13
 _VALUES_PER_BLOCK = 1 << 21
@@ -91,9 +92,7 @@ def cox_path(
 
 def event_folds(event: Tensor, n_folds: int, *, generator: torch.Generator) -> Tensor:
     """A random fold number for each patient, with the events spread evenly over the folds."""
-    shuffled = torch.randperm(len(event), generator=generator, device="cpu").to(event.device)
-    dealt = shuffled[event[shuffled].byte().argsort(stable=True, descending=True)]
-    return dealt.argsort() % n_folds
+    return spread_order(event.byte(), generator).argsort().to(event.device) % n_folds
 
 
 class CrossValidatedCox(NamedTuple):

@@ -12,3 +12,14 @@ def sample_rows(n: int, size: int, generator: torch.Generator) -> Tensor:
 def subsample_masks(n: int, share: float, count: int, generator: torch.Generator) -> Tensor:
     """(count, n) masks that each keep a random `share` of n rows, rounded up."""
     return torch.rand(count, n, generator=generator, device="cpu").argsort(-1) < share * n
+
+
+def spread_order(strata: Tensor, generator: torch.Generator) -> Tensor:
+    """A random order of n patients, sorted by their (n,) strata: every m-th of it is a stratified sample."""
+    order = torch.randperm(len(strata), generator=generator, device="cpu")
+    return order[strata.cpu()[order].argsort(stable=True, descending=True)]
+
+
+def fork(generator: torch.Generator) -> torch.Generator:
+    """A generator that will draw what this one would."""
+    return torch.Generator().set_state(generator.get_state())

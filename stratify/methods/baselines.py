@@ -11,13 +11,12 @@ from stratify.functional.distances import gram, squared_distances
 from stratify.functional.eigen import principal_components
 from stratify.functional.graphs import reciprocal
 from stratify.functional.kmeans import kmeans
-from stratify.functional.sampling import subsample_masks
+from stratify.functional.sampling import fork, subsample_masks
 from stratify.functional.scores import indicators, silhouette_samples
 from stratify.methods.graph import (
     FINAL_STARTS,
     Partition,
     eigengaps,
-    fork,
     graph_clustering,
     largest_auto_k,
     spectral_partitions,

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from stratify.data.prepared import Prepared
 from stratify.functional.distances import squared_distances
+from stratify.functional.sampling import fork
 from stratify.functional.scores import silhouette_samples
 from stratify.methods.profiles import distinct_patients
 from stratify.methods.subtyper import MAX_AUTO_K, Clustering
@@ -120,8 +121,3 @@ def graph_clustering(
         silhouette_by_iteration=silhouettes,
         **details,
     )
-
-
-def fork(generator: torch.Generator) -> torch.Generator:
-    """A generator that will draw what this one would."""
-    return torch.Generator().set_state(generator.get_state())

@@ -15,9 +15,10 @@ from torch import Tensor, nn
 from stratify.data.cohort import Cohort, as_cohort
 from stratify.data.prepared import Prepared
 from stratify.errors import InputError
+from stratify.functional.sampling import fork
 from stratify.methods import learned_folds
 from stratify.methods.base import positive_number, whole_number
-from stratify.methods.graph import eigengaps, fork, fused_partitions, graph_clustering, largest_auto_k
+from stratify.methods.graph import eigengaps, fused_partitions, graph_clustering, largest_auto_k
 from stratify.methods.icluf import ICluF
 from stratify.methods.learned_stages import Encoders, build_loss, build_network, require_module, risk_head
 from stratify.methods.learned_start import (

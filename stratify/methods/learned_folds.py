@@ -8,8 +8,8 @@ from sklearn.base import clone
 
 from stratify.data.cohort import Cohort
 from stratify.data.survival import survival_of
+from stratify.functional.sampling import spread_order
 from stratify.methods.base import seeded_generator
-from stratify.methods.learned_start import spread_order
 from stratify.methods.profiles import canonical_order
 
 if TYPE_CHECKING:

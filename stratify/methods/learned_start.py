@@ -13,7 +13,7 @@ from stratify.data.survival import survival_of
 from stratify.functional.cox import martingale_residuals
 from stratify.functional.eigen import principal_components
 from stratify.functional.graphs import reciprocal
-from stratify.functional.sampling import sample_rows
+from stratify.functional.sampling import sample_rows, spread_order
 from stratify.nn.encoders import FeatureWeights, PrognosticIndex
 from stratify.nn.losses import Targets
 from stratify.nn.network import FusionNetwork
@@ -63,12 +63,6 @@ def random_sample(prepared: Prepared, generator: torch.Generator) -> Prepared:
     if n <= MAX_SAMPLE:
         return prepared
     return prepared.select(sample_rows(n, MAX_SAMPLE, generator))
-
-
-def spread_order(strata: Tensor, generator: torch.Generator) -> Tensor:
-    """A random order of n patients, sorted by their (n,) strata: every m-th of it is a stratified sample."""
-    order = torch.randperm(len(strata), generator=generator, device="cpu")
-    return order[strata.cpu()[order].argsort(stable=True, descending=True)]
 
 
 def hold_out(sample: Sample, count: int, generator: torch.Generator) -> Tensor:

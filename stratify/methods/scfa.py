@@ -6,10 +6,10 @@ import torch
 from torch import Tensor, nn
 
 from stratify.data.prepared import Prepared
+from stratify.functional.sampling import fork
 from stratify.functional.scores import indicators
 from stratify.methods.base import whole_number
 from stratify.methods.factors import FactorEnsemble, Representations
-from stratify.methods.graph import fork
 from stratify.methods.subtyper import Clustering, Subtyper
 from stratify.nn.cluster_count import ClusterCount, consensus_cluster_count
 from stratify.nn.factor_analysis import FactorAnalysis

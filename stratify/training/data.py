@@ -6,6 +6,7 @@ import torch
 from pytorch_lightning import LightningDataModule
 from torch import Tensor
 
+from stratify.functional.sampling import sample_rows
 from stratify.nn.losses import Targets
 
 
@@ -57,7 +58,4 @@ class FusionData(LightningDataModule):
 
     def _draw(self, count: int, draw: int) -> Tensor:
         rows = (~self.held_out).nonzero()[:, 0]
-        order = torch.randperm(
-            len(rows), generator=torch.Generator().manual_seed(self.seed + draw), device="cpu"
-        )
-        return rows[order[:count].sort().values]
+        return rows[sample_rows(len(rows), count, torch.Generator().manual_seed(self.seed + draw))]

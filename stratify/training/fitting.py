@@ -1,4 +1,4 @@
-"""One run of the fusion's training, with its logs, its checkpoint and its process group."""
+"""One run of the fusion's training, with its logs and its checkpoint."""
 
 import hashlib
 import warnings
