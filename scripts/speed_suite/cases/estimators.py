@@ -35,8 +35,10 @@ PANCAN_K = 30
 AUTHORS_ICLUF_SECONDS = 361  # on BRCA, one thread
 
 
-class DenseICluF(stratify.ICluF):
-    max_landmarks = 10**6
+def _dense(method: str, device: str) -> Any:
+    """The method without landmarks. A fit works on a fresh copy, so the limit must be the class's."""
+    base = type(ESTIMATORS[method]())
+    return type(base.__name__, (base,), {"max_landmarks": 10**6})(K, device=device)
 
 
 def _agreement(cohort: Cohort, labels: pd.Series, *, with_recall: bool = False) -> dict[str, float]:
@@ -141,13 +143,15 @@ def _growth_cases() -> Iterator[Case]:
     for method in ("icluf", "auto", "scfa", "cox"):
         sides = _fit_side(method, 20_000), [_fit_side(method, 2000)]
         yield Case(f"growth/{method}/20000", *sides, [within(15), memory])
-    weak = partial(generated, stratify.ICluF.max_landmarks * 4 // 3, separation=0.3)
-    yield Case(
-        "growth/icluf/landmarks-beside-dense",
-        call("stratify", _fit, ESTIMATORS["icluf"], weak),
-        [call("dense icluf", _fit, partial(DenseICluF, K), weak)],
-        [Target("ARI lost", lambda ours, peer: peer.scores["ARI"] - ours.scores["ARI"], 0.02, at_most=True)],
-    )
+    lost = Target("ARI lost", lambda ours, peer: peer.scores["ARI"] - ours.scores["ARI"], 0.02, at_most=True)
+    for method in ("icluf", "auto", "scfa"):
+        weak = partial(generated, ESTIMATORS[method]().max_landmarks * 4 // 3, separation=0.3)
+        yield Case(
+            f"growth/{method}/landmarks-beside-dense",
+            call("stratify", _fit, ESTIMATORS[method], weak),
+            [call(f"dense {method}", _fit, partial(_dense, method), weak)],
+            [lost],
+        )
     yield Case(
         "growth/icluf/100000",
         call("stratify", _fit, ESTIMATORS["icluf"], partial(generated, 100_000, rare_share=0.01), True),
