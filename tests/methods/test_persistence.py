@@ -4,6 +4,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import torch
+from saved_models.custom import CLASSES, record
 
 import stratify
 from stratify import InputError
@@ -38,8 +39,11 @@ def saved(cohort, tmp_path):
 def test_released_models_still_predict_what_they_did(folder):
     version = folder.parents[1]
     expected = pd.read_csv(version / "predictions" / f"{folder.name}.csv", index_col=0)
-    found = stratify.load(folder).predict_table(stratify.read_cohort(version / "new_patients"))
+    model, new = stratify.load(folder, classes=CLASSES), stratify.read_cohort(version / "new_patients")
+    found = model.predict_table(new)
     pd.testing.assert_frame_equal(found, expected, atol=1e-3, check_dtype=False, check_names=False)
+    recorded = pd.read_csv(version / "records" / f"{folder.name}.csv", index_col=0)["value"]
+    pd.testing.assert_series_equal(record(model, new), recorded.astype(float), atol=1e-3, rtol=1e-3)
 
 
 def test_models_of_the_current_format_are_kept():
