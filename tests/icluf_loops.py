@@ -22,9 +22,13 @@ def balance(matrix):
 def start_graph(x, original):
     if original:
         return np.exp(-7.5 * 10 * min_max(squared_distances(x)))
+    return neighbour_graph(x - x.mean(1, keepdims=True))
+
+
+def neighbour_graph(x):
     n = len(x)
     m = min(max(round(n / 6), 5), 20)
-    d2 = squared_distances(x - x.mean(1, keepdims=True))
+    d2 = squared_distances(x)
     scale = [np.sqrt(np.sort(np.delete(d2[i], i))[:m]).mean() for i in range(n)]
     graph = np.zeros((n, n))
     for i in range(n):
@@ -63,8 +67,12 @@ def neighbourhood(affinity, points, labels, original):
     return result / result.sum(0 if original else 1, keepdims=True)
 
 
-def fuse(omics, k, *, original=False, along_edges=False, iterations=7):
-    start = [start_graph(x, original) for x in omics]
+def fuse(omics, k, *, original=False, **options):
+    return pass_messages([start_graph(x, original) for x in omics], k, original=original, **options)
+
+
+def pass_messages(start, k, *, original=False, along_edges=False, iterations=7, weights=None):
+    weights = np.ones(len(start)) if weights is None else weights
     current = start
     for _ in range(iterations):
         updated = []
@@ -73,8 +81,8 @@ def fuse(omics, k, *, original=False, along_edges=False, iterations=7):
             labels = KMeans(k, n_init=10, random_state=0, tol=0).fit_predict(points)
             allowed = affinity * (start[o] > 0) if along_edges else affinity
             passing = neighbourhood(allowed, points, labels, original)
-            others = [a for p, a in enumerate(current) if p != o] or [affinity]
+            others = [weights[p] * a for p, a in enumerate(current) if p != o] or [affinity]
             new = passing @ sum(others) @ passing.T
             updated.append(min_max(new) if original else 0.5 * start[o] + 0.5 * balance(new))
         current = updated
-    return sum(current) / len(current)
+    return np.average(current, 0, weights)
