@@ -14,16 +14,16 @@ import numpy as np
 import pandas as pd
 
 from stratify.data.cohort import Cohort
+from stratify.data.io.read import read_cohort
 from stratify.data.private_factors import make_private_factor_cohort
-from stratify.data.read import read_cohort
 from stratify.evaluation.benchmark import half_splits, known_k
 from stratify.evaluation.groups import as_groups
 from stratify.evaluation.options import EvidenceOptions
 from stratify.evaluation.summary import Scorer, score_labels
 from stratify.evaluation.survival import logrank, outcome_of, with_groups
-from stratify.methods.icluf import ICluF
-from stratify.methods.learned import LearnedFusion
-from stratify.methods.subtyper import Subtyper
+from stratify.methods.learned.learned_fusion import LearnedFusion
+from stratify.methods.subtyping.icluf import ICluF
+from stratify.methods.subtyping.subtyper import Subtyper
 
 LABELLED = ("acc", "esca", "sarc", "thym", "uvm", "brca_jive", "kidney")
 WITH_SURVIVAL = ("acc", "meso", "uvm", "laml", "sarc", "kidney")

@@ -15,11 +15,11 @@ import pandas as pd
 import torch
 
 import stratify
+from stratify.data.clinical.survival import survival_of
 from stratify.data.cohort import Cohort
-from stratify.data.survival import survival_of
 from stratify.evaluation.benchmark import half_splits
 from stratify.functional.concordance import concordance_index
-from stratify.methods.clinical_risk import usual_covariates
+from stratify.methods.risk.clinical import usual_covariates
 
 PAPER_COHORTS = ("acc", "meso", "uvm", "laml", "sarc")
 OTHER_COHORTS = ("kidney", "gbm", "brca_jive", "esca", "cll")

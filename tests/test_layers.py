@@ -7,7 +7,7 @@ import pytest
 
 import stratify
 
-LAYERS = ["functional", "nn", "data", "training", "methods", "evaluation", "report", "cli"]
+LAYERS = ["functional", "nn", "data", "training", "persistence", "methods", "evaluation", "report", "cli"]
 PACKAGE = Path(stratify.__file__).parent
 
 

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from speed_suite.case import Settings, Skipped
-from stratify.data.cache import cache_folder
+from stratify.data.io.cache import cache_folder
 
 REQUIREMENTS = {"snfpy": ["snfpy==0.2.2", "scikit-learn==1.5.2"], "sksurv": ["scikit-survival"]}
 

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from speed_suite.case import Skipped
+from stratify.data.clinical.survival import survival_of
 from stratify.data.cohort import Cohort
 from stratify.data.datasets import load_brca
-from stratify.data.preprocessing import Preprocessor
-from stratify.data.read import read_cohort
-from stratify.data.survival import survival_of
+from stratify.data.io.read import read_cohort
+from stratify.data.prepare.preprocessor import Preprocessor
 from stratify.data.synthetic import make_cohort
 from stratify.errors import InputError
 

@@ -12,10 +12,10 @@ from hydra.utils import get_object, instantiate
 from stratify.cli.run import Run, data_name
 from stratify.cli.settings import Settings, conform, unknown_option
 from stratify.data.cohort import Cohort
-from stratify.data.preprocessing import usable_patients
-from stratify.data.read import read_cohort
+from stratify.data.io.read import read_cohort
+from stratify.data.prepare.preprocessor import usable_patients
 from stratify.errors import InputError
-from stratify.methods.base import Estimator
+from stratify.methods.estimator import Estimator
 
 # Parameters that every estimator has, and the options that set them.
 _COMMON = {"n_clusters": "k", "random_state": "seed", "adjust": "data.adjust", "device": "trainer"}

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stratify.data.clinical import find_column, level_key, tidy_clinical
-from stratify.data.clinical_files import is_id_name
-from stratify.data.endpoints import check_unit, is_survival_column
+from stratify.data.clinical.columns import find_column, level_key, tidy_clinical
+from stratify.data.clinical.endpoints import check_unit, is_survival_column
 from stratify.data.ids import no_shared_patient, one_row_per_patient, patient_ids
-from stratify.data.kinds import check_kind
+from stratify.data.io.clinical_files import is_id_name
 from stratify.data.matrix import numeric_frame
+from stratify.data.prepare.kinds import check_kind
 from stratify.data.scverse import scverse_tables
 from stratify.data.wording import count, examples
 from stratify.errors import InputError

@@ -3,11 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from stratify.data.clinical.covariates import column_type
+from stratify.data.clinical.survival import has_survival, survival_of
 from stratify.data.cohort import Cohort
-from stratify.data.covariates import column_type
-from stratify.data.preprocessing import Preprocessor
-from stratify.data.statistics import column_range, gap_counts
-from stratify.data.survival import has_survival, survival_of
+from stratify.data.prepare.preprocessor import Preprocessor
+from stratify.data.prepare.statistics import column_range, gap_counts
 from stratify.data.wording import count, examples
 from stratify.errors import InputError
 

@@ -10,13 +10,13 @@ import pandas as pd
 import torch
 from sklearn.model_selection import StratifiedShuffleSplit
 
+from stratify.data.clinical.survival import survival_of
 from stratify.data.cohort import Cohort
-from stratify.data.survival import survival_of
 from stratify.evaluation.summary import Scorer, known_labels, score_labels
 from stratify.functional.concordance import concordance_index
 from stratify.functional.cox import cox_loss
-from stratify.methods.risk import RiskModel
-from stratify.methods.subtyper import Subtyper
+from stratify.methods.risk.risk_model import RiskModel
+from stratify.methods.subtyping.subtyper import Subtyper
 
 MAX_KNOWN_K = 5
 _MAX_REPEATED_SECONDS = 60

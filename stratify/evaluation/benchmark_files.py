@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from stratify.data.clinical import tidy_clinical
+from stratify.data.clinical.columns import tidy_clinical
 from stratify.data.cohort import Cohort
 from stratify.data.ids import no_shared_patient, one_row_per_patient, patient_ids
-from stratify.data.tables import read_text_table
+from stratify.data.io.tables import read_text_table
 from stratify.data.wording import examples
 from stratify.errors import InputError
 

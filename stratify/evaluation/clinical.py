@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from stratify.data.clinical import STANDARD_NAMES
-from stratify.data.covariates import column_type, ordered_ranks
-from stratify.data.endpoints import column_key
+from stratify.data.clinical.columns import STANDARD_NAMES
+from stratify.data.clinical.covariates import column_type, ordered_ranks
+from stratify.data.clinical.endpoints import column_key
 from stratify.evaluation.groups import as_groups, as_levels
 from stratify.evaluation.statistics import (
     Association,

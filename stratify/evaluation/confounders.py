@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from stratify.data.clinical import STANDARD_NAMES
+from stratify.data.clinical.columns import STANDARD_NAMES
+from stratify.data.clinical.endpoints import column_key
 from stratify.data.cohort import Cohort
-from stratify.data.endpoints import column_key
-from stratify.data.kinds import UNLOGGED
 from stratify.data.matrix import row_blocks
+from stratify.data.prepare.kinds import UNLOGGED
 from stratify.evaluation.clinical import BATCH_NAME, Variable, as_variable, associate, words
 from stratify.evaluation.groups import as_groups
 from stratify.evaluation.statistics import adjust_p, count_table, cramers_v

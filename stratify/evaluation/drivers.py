@@ -9,10 +9,10 @@ import torch
 from scipy import special
 from torch import Tensor
 
-from stratify.data.prepared import Prepared
+from stratify.data.prepare.prepared import Prepared
 from stratify.evaluation.options import EvidenceOptions
-from stratify.evaluation.space import centred
 from stratify.evaluation.statistics import adjust_p
+from stratify.methods.subtyping.space import centred
 
 BLOCK_ELEMENTS = 2**20
 QUICK_DRAW, QUICK_DRAW_PER_SUBTYPE = 200, 20  # patients that each tree of the default forest draws

@@ -7,7 +7,7 @@ from numbers import Integral
 import torch
 
 from stratify.errors import InputError
-from stratify.methods.base import seeded_generator, whole_number
+from stratify.methods.estimator import seeded_generator, whole_number
 
 _LEAST = {"seed": 0, "permutations": 99, "resamples": 0, "null_draws": 0, "trees": 0, "markers": 0}
 _COLUMN_LISTS = ("covariates", "crosstabs", "kaplan_meier", "batch")

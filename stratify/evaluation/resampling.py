@@ -9,13 +9,13 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from stratify.data.prepared import Prepared
+from stratify.data.prepare.prepared import Prepared
 from stratify.errors import InputError
 from stratify.evaluation.groups import as_groups
 from stratify.evaluation.options import EvidenceOptions
-from stratify.evaluation.space import Space
+from stratify.evaluation.stability import ROUND, resamples, resampling_stability
 from stratify.evaluation.summary import Scorer, label_agreement
-from stratify.methods.stability import ROUND, resamples, resampling_stability
+from stratify.methods.subtyping.space import Space
 
 SHARE = 0.8
 SMALL_COHORT = 300

@@ -9,8 +9,8 @@ import pandas as pd
 import torch
 from sklearn.base import clone
 
+from stratify.data.clinical.survival import survival_of
 from stratify.data.cohort import Cohort, as_cohort
-from stratify.data.survival import survival_of
 from stratify.data.wording import count, examples
 from stratify.errors import InputError
 from stratify.evaluation import risk_scores
@@ -19,10 +19,10 @@ from stratify.evaluation.options import EvidenceOptions
 from stratify.evaluation.risk_evidence import RiskEvidence, RiskScores
 from stratify.evaluation.survival import describe_groups, kaplan_meier, logrank, outcome_of
 from stratify.functional.cox_path import event_folds
-from stratify.methods.base import seeded_generator, whole_number
-from stratify.methods.clinical_risk import BaselineHazard
-from stratify.methods.cox_risk import CoxRisk
-from stratify.methods.risk import N_FOLDS, RiskModel
+from stratify.methods.estimator import seeded_generator, whole_number
+from stratify.methods.risk.clinical import BaselineHazard
+from stratify.methods.risk.cox_risk import CoxRisk
+from stratify.methods.risk.risk_model import N_FOLDS, RiskModel
 
 GROUPS = pd.CategoricalDtype(["low", "middle", "high"], ordered=True)
 N_TIMES = 50

@@ -8,8 +8,8 @@ import pandas as pd
 
 from stratify.evaluation.risk_scores import integrate
 from stratify.functional.logrank import LogRank
-from stratify.methods.cox_risk import CoxRisk
-from stratify.methods.risk import RiskModel
+from stratify.methods.risk.cox_risk import CoxRisk
+from stratify.methods.risk.risk_model import RiskModel
 
 
 @dataclass

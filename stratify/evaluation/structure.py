@@ -17,11 +17,11 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from stratify.data.prepared import Prepared
+from stratify.data.prepare.prepared import Prepared
 from stratify.evaluation.options import EvidenceOptions
-from stratify.evaluation.space import Space, leading_scores
 from stratify.functional.kmeans import kmeans
 from stratify.functional.sampling import sample_rows
+from stratify.methods.subtyping.space import Space, leading_scores
 
 SPLITS = (2, 3, 4, 6)
 N_COMPONENTS = 8

@@ -6,13 +6,13 @@ from typing import Any
 import pandas as pd
 import torch
 
-from stratify.data.clinical import find_column
+from stratify.data.clinical.columns import find_column
+from stratify.data.clinical.covariates import CovariateEncoder
+from stratify.data.clinical.endpoints import is_survival_column
+from stratify.data.clinical.survival import has_survival
 from stratify.data.cohort import Cohort, as_cohort
-from stratify.data.covariates import CovariateEncoder
-from stratify.data.endpoints import is_survival_column
-from stratify.data.prepared import Prepared
-from stratify.data.preprocessing import Preprocessor
-from stratify.data.survival import has_survival
+from stratify.data.prepare.prepared import Prepared
+from stratify.data.prepare.preprocessor import Preprocessor
 from stratify.data.wording import count, examples
 from stratify.errors import InputError
 from stratify.evaluation import drivers, resampling

@@ -6,16 +6,16 @@ import pandas as pd
 import torch
 
 from stratify.data.cohort import Cohort
-from stratify.data.prepared import Prepared
-from stratify.data.preprocessing import Preprocessor
+from stratify.data.prepare.prepared import Prepared
+from stratify.data.prepare.preprocessor import Preprocessor
 from stratify.errors import InputError
 from stratify.evaluation.groups import as_groups, as_levels
 from stratify.evaluation.options import EvidenceOptions
 from stratify.evaluation.risk_scores import pairs_within_folds
-from stratify.evaluation.space import Space
 from stratify.evaluation.statistics import agreement
 from stratify.evaluation.survival import logrank, outcome_of, with_groups
 from stratify.functional.logrank import LogRank
+from stratify.methods.subtyping.space import Space
 
 LABEL = "label"
 

@@ -9,9 +9,9 @@ import pandas as pd
 import torch
 from scipy import special
 
+from stratify.data.clinical.covariates import CovariateEncoder
+from stratify.data.clinical.survival import has_survival, survival_of
 from stratify.data.cohort import Cohort
-from stratify.data.covariates import CovariateEncoder
-from stratify.data.survival import has_survival, survival_of
 from stratify.evaluation.options import EvidenceOptions
 from stratify.evaluation.statistics import adjust_p
 from stratify.functional.logrank import FIRST_ROUND, LogRank, logrank_test

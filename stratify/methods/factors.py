@@ -8,10 +8,10 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from stratify.data import wording
-from stratify.data.prepared import Prepared
+from stratify.data.prepare.prepared import Prepared
 from stratify.errors import InputError
 from stratify.functional.correlation import principal_axes, standardize_rows
-from stratify.methods.base import whole_number
+from stratify.methods.estimator import whole_number
 from stratify.methods.views import ProfileView
 from stratify.nn.factor_analysis import FactorAnalysis
 from stratify.storable import storable

@@ -8,9 +8,9 @@ import pandas as pd
 
 from stratify.evaluation.risk_evidence import RiskEvidence, RiskScores
 from stratify.evaluation.risk_scores import integrate
-from stratify.methods.cox_risk import CoxRisk
-from stratify.methods.risk import NO_SIGNAL
-from stratify.methods.scfa_risk import SCFARisk
+from stratify.methods.risk.cox_risk import CoxRisk
+from stratify.methods.risk.risk_model import NO_SIGNAL
+from stratify.methods.risk.scfa_risk import SCFARisk
 from stratify.report.page import LIBRARIES, Block, Caution, Plot, Report, Section, Table
 from stratify.report.risk_figures import CURVE_NAMES, plot_brier, plot_calibration, plot_effects
 from stratify.report.survival_figures import plot_forest, plot_kaplan_meier

@@ -11,7 +11,7 @@ import stratify.cli
 from stratify.cli.build import build_estimator, load_cohort, locate
 from stratify.cli.settings import GROUPS, compose_settings, group_choices
 from stratify.cli.tasks.benchmark import plan_benchmark
-from stratify.methods.base import Estimator
+from stratify.methods.estimator import Estimator
 
 
 @pytest.mark.parametrize("method", group_choices("method"))

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from stratify import InputError, read_clinical
-from stratify.data.covariates import CovariateEncoder, column_type
-from stratify.data.tables import read_text_table
+from stratify.data.clinical.covariates import CovariateEncoder, column_type
+from stratify.data.io.tables import read_text_table
 
 
 @pytest.fixture

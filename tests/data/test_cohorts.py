@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 
 from stratify import Cohort, InputError, read_cohort
+from stratify.data.clinical.survival import has_survival, survival_of
 from stratify.data.cohort import as_cohort
 from stratify.data.inspection import describe
-from stratify.data.survival import has_survival, survival_of
 from stratify.data.synthetic import make_cohort
 
 

@@ -12,7 +12,7 @@ import pytest
 
 from stratify import InputError, read_cohort
 from stratify.data import datasets
-from stratify.data.cache import cached
+from stratify.data.io.cache import cached
 
 
 @pytest.fixture(autouse=True)

@@ -6,7 +6,7 @@ import pytest
 
 from stratify import InputError, read_omic
 from stratify.data import limits
-from stratify.data.formats import delimited
+from stratify.data.io.formats import delimited
 
 CLEAN = "gene\tS001\tS002\t007\nTP53\t1.5\t2\t1200.25\nEGFR\t-0.25\tNA\t4\nMYC\t7\t8.125\t0\n"
 EXPECTED = pd.DataFrame(

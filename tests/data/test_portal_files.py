@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from stratify import read_clinical, read_cohort, read_omic
-from stratify.data.preprocessing import Preprocessor
-from stratify.data.survival import survival_of
+from stratify.data.clinical.survival import survival_of
+from stratify.data.prepare.preprocessor import Preprocessor
 
 
 def tsv(path, **options):

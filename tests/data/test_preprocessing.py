@@ -7,7 +7,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.metrics import adjusted_rand_score
 
 from stratify import Cohort, InputError
-from stratify.data.preprocessing import Preprocessor
+from stratify.data.prepare.preprocessor import Preprocessor
 from stratify.data.synthetic import make_cohort
 
 

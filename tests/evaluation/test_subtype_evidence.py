@@ -9,12 +9,12 @@ from scipy import stats
 from sklearn import metrics
 
 from stratify import Cohort, ICluF, InputError
-from stratify.data.preprocessing import Preprocessor
+from stratify.data.prepare.preprocessor import Preprocessor
 from stratify.data.synthetic import make_cohort
-from stratify.evaluation import space
 from stratify.evaluation.drivers import top_feature_overlap
 from stratify.evaluation.subtypes import EvidenceOptions, evaluate_subtypes
 from stratify.evaluation.summary import score_labels
+from stratify.methods.subtyping import space
 
 QUICK = {"permutations": 199, "resamples": 0, "null_draws": 0, "trees": 0}
 

@@ -5,13 +5,13 @@ import pandas as pd
 import pytest
 
 from stratify import Cohort, ICluF
-from stratify.data.preprocessing import Preprocessor
+from stratify.data.prepare.preprocessor import Preprocessor
 from stratify.data.synthetic import make_cohort
 from stratify.evaluation.groups import as_groups
-from stratify.evaluation.space import Space
 from stratify.evaluation.structure import single_cluster_test
 from stratify.evaluation.subtypes import EvidenceOptions, evaluate_subtypes
 from stratify.evaluation.survival import logrank
+from stratify.methods.subtyping.space import Space
 from stratify.report.page import Caution
 from stratify.report.subtype_wording import answer
 

@@ -120,7 +120,7 @@ def test_recluster_uses_the_trained_network_for_any_omics(hidden, learned, monke
 
 
 def test_a_large_cohort_trains_on_a_sample(hidden, monkeypatch):
-    monkeypatch.setattr("stratify.methods.learned_start.MAX_SAMPLE", 120)
+    monkeypatch.setattr("stratify.methods.learned.start.MAX_SAMPLE", 120)
     monkeypatch.setattr(LearnedFusion, "max_landmarks", 150)
     assert ari(hidden, LearnedFusion(4, batch_size=60, **QUICK).fit_predict(hidden)) > 0.95
 

@@ -9,7 +9,7 @@ from saved_models.custom import CLASSES, record
 import stratify
 from stratify import InputError
 from stratify.data.synthetic import make_cohort
-from stratify.methods import persistence
+from stratify.persistence import folder as persistence
 
 RELEASED = Path(__file__).parents[1] / "saved_models"
 

@@ -12,7 +12,7 @@ from sklearn.base import clone
 import stratify
 from stratify.data.synthetic import make_cohort
 from stratify.errors import InputError
-from stratify.methods.risk import NO_SIGNAL
+from stratify.methods.risk.risk_model import NO_SIGNAL
 
 MODELS = {
     "scfa": stratify.SCFARisk(n_repeats=1),

@@ -9,7 +9,7 @@ from sklearn.metrics import adjusted_rand_score
 
 import stratify
 from stratify import SCFA, InputError, read_cohort
-from stratify.data.preprocessing import Preprocessor
+from stratify.data.prepare.preprocessor import Preprocessor
 from stratify.data.synthetic import make_cohort
 from stratify.functional.correlation import standardize_rows
 from stratify.methods import factors

@@ -4,7 +4,7 @@ import torch
 from scipy.stats import pearsonr
 from sklearn.linear_model import Ridge
 
-from stratify.data.preprocessing import Preprocessor
+from stratify.data.prepare.preprocessor import Preprocessor
 from stratify.data.private_factors import make_private_factor_cohort
 from stratify.nn.encoders import PrognosticIndex
 from stratify.nn.relevance import agreement_relevance, survival_relevance

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import stratify
 from stratify.data.synthetic import make_cohort
-from stratify.methods.persistence import FORMAT_VERSION
+from stratify.persistence.folder import FORMAT_VERSION
 
 ESTIMATORS = {
     "auto": stratify.Stratifier(2, adjust=["sex"]),

@@ -7,8 +7,8 @@ from functools import partial
 import pytest
 import torch
 
-from stratify.data.preprocessing import Preprocessor
-from stratify.data.read import read_cohort
+from stratify.data.io.read import read_cohort
+from stratify.data.prepare.preprocessor import Preprocessor
 from stratify.methods.views import ProfileView
 from stratify.nn.autoencoder import NonNegativeAutoencoder
 from stratify.training.autoencoder import AutoencoderTraining, score_features

@@ -21,8 +21,8 @@ from stratify.evaluation.structure import single_cluster_test
 from stratify.evaluation.subtypes import evaluate_subtypes
 from stratify.evaluation.summary import Scorer, align_labels
 from stratify.evaluation.survival import analyse_survival, with_groups
-from stratify.methods.cox_risk import CoxRisk
-from stratify.methods.icluf import ICluF
+from stratify.methods.risk.cox_risk import CoxRisk
+from stratify.methods.subtyping.icluf import ICluF
 from stratify.report.risk import risk_report
 from stratify.report.subtypes import subtype_report
 

@@ -10,7 +10,7 @@ from pyarrow import csv
 from speed_suite.case import Case, Measurement, Settings, Side, Target, peak, within
 from speed_suite.inputs import SEED
 from speed_suite.sides import Job, call
-from stratify.data.read import read_omic
+from stratify.data.io.read import read_omic
 
 SHAPES = {"small": (100, 2000), "medium": (500, 20_000), "large": (1000, 60_000)}  # patients, features
 DISTINCT_ROWS = 200  # formatting every row would take longer than the rest of the case

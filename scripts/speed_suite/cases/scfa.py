@@ -11,11 +11,11 @@ from speed_suite.case import Case, GeometricMean, faster
 from speed_suite.cases.clustering import kmeans_job, sklearn_kmeans_job
 from speed_suite.inputs import SEED, SIZES, generated, load, omics_of, seeded, shared_folder
 from speed_suite.sides import Job, call, external, published
-from stratify.data.preprocessing import Preprocessor
+from stratify.data.prepare.preprocessor import Preprocessor
 from stratify.data.synthetic import make_cohort
 from stratify.methods.factors import NOISE, FactorEnsemble
-from stratify.methods.scfa import N_STARTS, SCFA
-from stratify.methods.scfa_risk import SCFARisk
+from stratify.methods.risk.scfa_risk import SCFARisk
+from stratify.methods.subtyping.scfa import N_STARTS, SCFA
 from stratify.methods.views import MAX_CANDIDATES
 from stratify.nn.factor_analysis import FactorAnalysis
 from stratify.training.autoencoder import score_features

@@ -17,8 +17,8 @@ from stratify.data.synthetic import make_cohort
 from stratify.functional.cox import cox_loss
 from stratify.functional.cox_path import cross_validate_cox, event_folds, penalty_grid
 from stratify.functional.logrank import logrank_test
-from stratify.methods import scfa_risk
-from stratify.methods.risk import N_FOLDS
+from stratify.methods.risk import scfa_risk
+from stratify.methods.risk.risk_model import N_FOLDS
 
 PERMUTATIONS = 10_000
 PEER_PERMUTATIONS = 10  # the peers test one labelling at a time, so their time is proportional

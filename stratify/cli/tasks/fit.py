@@ -12,8 +12,8 @@ from stratify.cli.results import NAMES, finish, write_patients
 from stratify.cli.run import Run, data_name
 from stratify.cli.training import assist_training, fit_with_checkpoints, is_assisting_rank
 from stratify.data.cohort import Cohort
-from stratify.methods.base import Estimator
-from stratify.methods.subtyper import Subtyper
+from stratify.methods.estimator import Estimator
+from stratify.methods.subtyping.subtyper import Subtyper
 
 
 def run_task(run: Run) -> dict[str, Any]:

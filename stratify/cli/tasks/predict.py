@@ -10,15 +10,15 @@ from stratify.cli.evidence import Findings, report_subtypes, risk_options, subty
 from stratify.cli.results import NAMES, finish, write_patients, write_tables
 from stratify.cli.run import Run, data_name
 from stratify.cli.settings import required_path
+from stratify.data.clinical.survival import has_survival
 from stratify.data.cohort import Cohort
-from stratify.data.features import name_pairs
-from stratify.data.preprocessing import Preprocessor
-from stratify.data.survival import has_survival
+from stratify.data.prepare.features import name_pairs
+from stratify.data.prepare.preprocessor import Preprocessor
 from stratify.data.wording import count
 from stratify.errors import InputError
 from stratify.evaluation.summary import known_labels
-from stratify.methods.persistence import load
-from stratify.methods.subtyper import Subtyper
+from stratify.methods.subtyping.subtyper import Subtyper
+from stratify.persistence.folder import load
 
 _SHOWN_PATIENTS = 10
 

@@ -1,0 +1,1 @@
+"""Clinical tables: the names and types of their columns, and survival."""

@@ -1,0 +1,1 @@
+"""Reading files and folders, and downloading named data sets."""

@@ -1,0 +1,1 @@
+"""From a cohort to the tensors that methods work on."""

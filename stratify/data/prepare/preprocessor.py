@@ -1,0 +1,177 @@
+"""Turn a cohort into tensors: everything is learned at fit, and replayed unchanged on new patients."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+import torch
+
+from stratify.data.clinical.covariates import CovariateEncoder
+from stratify.data.clinical.endpoints import is_survival_column
+from stratify.data.cohort import Cohort
+from stratify.data.matrix import row_blocks
+from stratify.data.prepare.features import FeatureMap, name_pairs
+from stratify.data.prepare.prepared import Prepared
+from stratify.data.prepare.recipe import OmicRecipe, patients_with_omic
+from stratify.data.wording import count, examples
+from stratify.errors import InputError
+from stratify.storable import storable
+
+Rows = tuple[np.ndarray, np.ndarray]  # prepared values, and their positions among the cohort's patients
+
+
+@storable
+class Preprocessor:
+    """Prepare each omic (see `OmicRecipe`), then regress out the clinical columns named in `adjust`.
+
+    `max_zero_share` also drops expression features that are zero in over that share of the patients.
+    """
+
+    def __init__(self, *, adjust: Iterable[str] = (), max_zero_share: float | None = None) -> None:
+        self.adjust = [adjust] if isinstance(adjust, str) else list(adjust or ())
+        self.max_zero_share = max_zero_share
+
+    def fit_transform(self, cohort: Cohort) -> Prepared:
+        if outcomes := [name for name in self.adjust if is_survival_column(name)]:
+            raise InputError(
+                f"adjust cannot hold the outcome {examples(outcomes)}: it would leak into the fit."
+            )
+        self.encoder_ = None
+        if self.adjust:
+            self.encoder_ = CovariateEncoder(self.adjust, codes_as_levels=True).fit(cohort.clinical)
+        design = self._design(cohort)
+        self.recipes_: dict[str, OmicRecipe] = {}
+        self.effects_: dict[str, tuple[np.ndarray, np.ndarray]] = {}
+        omics, notes = {}, list[str]()
+        for name, frame in cohort.omics.items():
+            recipe = self.recipes_[name] = OmicRecipe(name, cohort.sources[name])
+            values, kept = recipe.fit(frame, cohort.kinds.get(name), self.max_zero_share)
+            positions = _positions(cohort, name, kept, notes)
+            if design is not None and recipe.kind != "binary":
+                centre, effects = self.effects_[name] = _regress(values, design[positions], recipe.mean)
+                values = values.copy() if np.may_share_memory(values, frame.to_numpy()) else values
+                _subtract(values, design[positions] - centre, effects)
+            omics[name] = _spread_out(values, positions, len(cohort)), positions
+        return self._prepared(cohort, omics, notes)
+
+    def transform(
+        self, cohort: Cohort, *, feature_map: FeatureMap | None = None, standardize: bool = False
+    ) -> Prepared:
+        """Prepare new patients, who may have any subset of the trained omics."""
+        notes: list[str] = []
+        given_as, pairs = self._match_omics(cohort, notes), name_pairs(feature_map)
+        design = self._design(cohort)
+        if self.encoder_ is not None:
+            for column, levels in self.encoder_.unseen_levels(cohort.clinical).items():
+                notes.append(f"Training had no {column} {examples(levels)}: that effect is not removed.")
+        omics = {}
+        for name, recipe in self.recipes_.items():
+            values, positions = np.zeros((0, len(recipe.features)), np.float32), np.zeros(0, np.intp)
+            if (given := given_as.get(name)) is not None:
+                values, kept = recipe.apply(cohort, given, pairs, notes, standardize=standardize)
+                positions = _positions(cohort, given, kept, notes)
+            if design is not None and name in self.effects_ and len(positions):
+                centre, effects = self.effects_[name]
+                # Standardising has already moved the cohort as a whole.
+                centre = design[positions].mean(axis=0) if standardize else centre
+                _subtract(values, design[positions] - centre, effects)
+            omics[name] = _spread_out(values, positions, len(cohort)), positions
+        return self._prepared(cohort, omics, notes)
+
+    def summary(self) -> pd.DataFrame:
+        """What was done, with a row for each omic."""
+        rows = {}
+        for name, recipe in self.recipes_.items():
+            dropped = [f"{n:,} {reason}" for reason, n in recipe.dropped.items()]
+            if repeats := recipe.n_features_read - len(recipe.features) - len(recipe.dropped_features):
+                dropped.append(f"{repeats:,} merged with a namesake")
+            rows[name] = {
+                "kind": recipe.kind,
+                "transform": recipe.transform_name,
+                "patients": recipe.n_patients,
+                "features read": recipe.n_features_read,
+                "features kept": len(recipe.features),
+                "dropped": ", ".join(dropped) or "none",
+                "gaps filled": recipe.n_filled,
+            }
+            if self.adjust:
+                rows[name]["adjusted for"] = ", ".join(self.adjust) if name in self.effects_ else "nothing"
+        return pd.DataFrame.from_dict(rows, orient="index").rename_axis("omic")
+
+    def _design(self, cohort: Cohort) -> np.ndarray | None:
+        return None if self.encoder_ is None else self.encoder_.transform(cohort.clinical).to_numpy()
+
+    def _match_omics(self, cohort: Cohort, notes: list[str]) -> dict[str, str]:
+        """The cohort's name for each trained omic that it has."""
+        names = {name.casefold(): name for name in cohort.omics}
+        given_as = {name: names[name.casefold()] for name in self.recipes_ if name.casefold() in names}
+        given_as |= {name: name for name in self.recipes_ if name in cohort.omics}
+        if not given_as and len(self.recipes_) == len(cohort.omics) == 1:
+            (trained,), (new,) = self.recipes_, cohort.omics
+            given_as = {trained: new}
+            notes.append(f"{cohort.sources[new]} is taken to hold the model's only omic, {trained}.")
+        if not given_as:
+            raise InputError(
+                f"The model was fitted on {', '.join(self.recipes_)}, but the cohort has "
+                f"{', '.join(cohort.omics)}. Name each table after the omic that it holds."
+            )
+        if unused := [name for name in cohort.omics if name not in given_as.values()]:
+            notes.append(f"The model was not fitted on {', '.join(unused)}, and does not use it.")
+        return given_as
+
+    def _prepared(self, cohort: Cohort, omics: dict[str, Rows], notes: list[str]) -> Prepared:
+        present = np.zeros((len(cohort), len(omics)), dtype=bool)
+        for column, (_, positions) in enumerate(omics.values()):
+            present[positions, column] = True
+        if (without := ~present.any(axis=1)).any():
+            notes.append(f"No usable omic is left for {examples(cohort.patients[without])}.")
+        return Prepared(
+            patients=cohort.patients,
+            omics={name: torch.from_numpy(values) for name, (values, _) in omics.items()},
+            present=torch.from_numpy(present),
+            features={name: recipe.features for name, recipe in self.recipes_.items()},
+            kinds={name: recipe.kind for name, recipe in self.recipes_.items()},
+            notes=notes,
+        )
+
+
+def usable_patients(cohort: Cohort) -> np.ndarray:
+    """Mark the patients who would have at least one omic in a fit."""
+    usable = np.zeros(len(cohort), dtype=bool)
+    for frame in cohort.omics.values():
+        if not usable.all():
+            usable |= cohort.patients.isin(frame.index[patients_with_omic(frame.to_numpy())])
+    return usable
+
+
+def _positions(cohort: Cohort, name: str, kept: np.ndarray, notes: list[str]) -> np.ndarray:
+    if not kept.all():
+        notes.append(
+            f"{cohort.sources[name]}: over half of the values are missing for "
+            f"{count((~kept).sum(), 'patient')}, counted as lacking this omic."
+        )
+    return cohort.patients.get_indexer(cohort.omics[name].index)[kept]
+
+
+def _spread_out(values: np.ndarray, positions: np.ndarray, n_patients: int) -> np.ndarray:
+    if len(positions) == n_patients:
+        return values
+    full = np.zeros((n_patients, values.shape[1]), dtype=np.float32)
+    full[positions] = values
+    return full
+
+
+def _regress(values: np.ndarray, design: np.ndarray, mean: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The design's centre, and the least-squares effect of each of its columns on each feature."""
+    centre = design.mean(axis=0)
+    solver = np.linalg.pinv(design - centre, rcond=1e-10)
+    effects = np.zeros((len(centre), values.shape[1]))
+    for rows in row_blocks(values):
+        effects += solver[:, rows] @ (values[rows] - mean)
+    return centre, effects.astype(np.float32)
+
+
+def _subtract(values: np.ndarray, design: np.ndarray, effects: np.ndarray) -> None:
+    precise = effects.astype(np.float64)  # so that rounding does not depend on the size of the batch
+    for rows in row_blocks(values):
+        values[rows] -= design[rows] @ precise

@@ -1,0 +1,241 @@
+"""The preparation of one omic: learned on training patients, replayed on new ones."""
+
+import numpy as np
+import pandas as pd
+
+from stratify.data.cohort import Cohort
+from stratify.data.matrix import row_blocks
+from stratify.data.prepare.features import COUNTING_SUMMARIES, match_features, merge_columns
+from stratify.data.prepare.kinds import EXPRESSION, UNLOGGED, detect_kind
+from stratify.data.prepare.scale import TrainingScale, off_scale
+from stratify.data.prepare.statistics import (
+    column_medians,
+    column_moments,
+    column_range,
+    count_per_column,
+    gap_counts,
+)
+from stratify.data.wording import count, examples
+from stratify.errors import InputError
+from stratify.storable import storable
+
+MAX_PATIENT_GAPS = 0.5
+MAX_FEATURE_GAPS = 0.2
+MIN_DETECTED_SHARE, MIN_DETECTED = 0.05, 3
+MIN_OVERLAP = 0.5
+MIN_TO_STANDARDIZE = 10
+SAMPLE_SIZE = 101
+
+
+@storable
+class OmicRecipe:
+    """`fit` and `apply` return the prepared rows, and a mask of the table's rows that they belong to."""
+
+    def __init__(self, name: str, source: str) -> None:
+        self.name, self.source = name, source
+
+    def fit(
+        self, frame: pd.DataFrame, kind: str | None, max_zero_share: float | None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        given, names = frame.to_numpy(), frame.columns
+        self.n_features_read = len(names)
+        values = given
+        if not names.is_unique:
+            codes, names = pd.factorize(names)
+            merge_as = "binary" if np.isin(given[~np.isnan(given)], (0, 1)).all() else "continuous"
+            values = merge_columns(values, np.arange(len(codes)), codes, len(names), merge_as)
+        low, high, has_gaps = column_range(values)
+        rows = patients_with_omic(values) if has_gaps else np.ones(len(values), dtype=bool)
+        if not rows.all():
+            values = values[rows]
+            low, high, has_gaps = column_range(values)
+        gaps = count_per_column(values, np.isnan) if has_gaps else np.zeros(len(names), dtype=int)
+
+        self.dropped: dict[str, int] = {}
+        kept = np.ones(len(names), dtype=bool)
+        summaries = np.zeros(len(names), dtype=bool)
+        positions = names.get_indexer(COUNTING_SUMMARIES)
+        summaries[positions[positions >= 0]] = True
+        self._drop(kept, summaries, "counting summaries")
+        self._drop(kept, gaps > MAX_FEATURE_GAPS * len(values), "missing in over 20%")
+        self._drop(kept, ~(high > low), "constant")
+
+        sample = _sample_rows(frame.index[rows])
+        self.minimum, self.maximum = float(low[kept].min()), float(high[kept].max())
+        self.kind = kind or detect_kind(
+            _take(values, sample, kept), low[kept], high[kept], self.name, self.source
+        )
+        if self.kind in EXPRESSION:
+            floor = min(self.minimum, 0) if self.kind == "log" else 0
+            detected = count_per_column(values, lambda block: block > floor)
+            needed = max(MIN_DETECTED, MIN_DETECTED_SHARE * len(values))
+            self._drop(kept, detected < needed, "rarely detected")
+            if max_zero_share is not None:
+                zeros = len(values) - gaps - detected
+                self._drop(kept, zeros > max_zero_share * len(values), f"zero in over {max_zero_share:.0%}")
+        self.features, self.dropped_features = names[kept], names[~kept]
+        self.n_patients, self.n_filled = len(values), int(gaps[kept].sum())
+
+        if not kept.all():
+            values = values.compress(kept, axis=1)
+        elif values is given and (self.kind in UNLOGGED or self.n_filled):
+            values = values.copy()
+        if self.kind == "counts":
+            self.library_shares = _library_shares(values)
+            self.library_size = float(np.median(_library_sizes(values, self.library_shares)))
+        self._take_logarithm(values)
+        self.median = column_medians(values[sample])
+        if len(sample) < len(values) and self.n_filled:
+            self.median[gaps[kept] > 0] = column_medians(values, np.flatnonzero(gaps[kept]))
+        if self.n_filled:
+            self._fill(values)
+        self.mean, self.spread = column_moments(values, self.median)
+        return values, rows
+
+    def apply(
+        self, cohort: Cohort, name: str, pairs: list[tuple[str, str]], notes: list[str], *, standardize: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        frame, source, kind = cohort.omics[name], cohort.sources[name], cohort.kinds.get(name)
+        columns, targets = match_features(frame.columns, self.features, pairs, self.dropped_features)
+        matched = np.bincount(targets, minlength=len(self.features)) > 0
+        values = merge_columns(frame.to_numpy(), columns, targets, len(matched), self.kind)
+        if cohort.formats[name] == "MAF" and matched.any():  # which lists only the genes that are mutated
+            values[:, ~matched], matched[:] = 0, True
+        if matched.mean() < MIN_OVERLAP:
+            raise InputError(
+                f"{source} has {matched.sum():,} of the model's {len(matched):,} {self.name} features, and "
+                f"an overlap under half is too little. Its names look like {examples(frame.columns[:2])}, "
+                f"the model's like {examples(self.features[~matched][:2])}. Use the same ids, or give a "
+                "table that pairs them as feature_map."
+            )
+        if not matched.all():
+            notes.append(
+                f"{source} lacks {count((~matched).sum(), 'feature')}: the training medians are used."
+            )
+        rows = gap_counts(values) - (~matched).sum() <= MAX_PATIENT_GAPS * matched.sum()
+        values = values if rows.all() else values[rows]
+        if len(values) and standardize and self.kind != "binary":
+            self._standardize(values, frame.index[rows], source, kind)
+        elif len(values):
+            self._check_scale(values, frame.index[rows], source, notes)
+            self._take_logarithm(values)
+        self._fill(values)
+        return values, rows
+
+    @property
+    def transform_name(self) -> str:
+        if self.kind == "counts":
+            return f"scaled to a library size of {self.library_size:,.0f}, then log2(x + 1)"
+        return "log2(x + 1)" if self.kind == "linear" else "none"
+
+    def _drop(self, kept: np.ndarray, unwanted: np.ndarray, reason: str) -> None:
+        if n_dropped := int(np.count_nonzero(kept & unwanted)):
+            self.dropped[reason] = n_dropped
+            kept &= ~unwanted
+        if not kept.any():
+            reasons = ", ".join(f"{n:,} {why}" for why, n in self.dropped.items())
+            raise InputError(
+                f"{self.source} has no usable feature ({reasons}). "
+                "Check its values and its number of patients, or leave this omic out."
+            )
+
+    def _take_logarithm(self, values: np.ndarray) -> None:
+        if self.kind == "counts":
+            _log_in_place(values, self.library_size / _library_sizes(values, self.library_shares))
+        elif self.kind == "linear":
+            _log_in_place(values)
+
+    def _fill(self, values: np.ndarray) -> None:
+        for rows in row_blocks(values):
+            np.copyto(values[rows], self.median, where=np.isnan(values[rows]))
+
+    def _check_scale(self, values: np.ndarray, patients: pd.Index, source: str, notes: list[str]) -> None:
+        training = TrainingScale(self.kind, self.minimum, self.maximum, self.median, self.spread)
+        off = np.concatenate([off_scale(values[rows], training) for rows in row_blocks(values)])
+        if off.mean() > 0.5:
+            raise InputError(
+                f"{source} is on another scale than in training: its values run from {np.nanmin(values):.4g} "
+                f"to {np.nanmax(values):.4g}, and the model's {self.name} ({self.kind}) ran from "
+                f"{self.minimum:.4g} to {self.maximum:.4g}. Give the values in the training form or, for a "
+                "whole cohort from another platform, set standardize=True."
+            )
+        # Scaling to the library size would make logged values pass for an ordinary patient's counts.
+        if self.kind == "counts" and (logged := patients[off][(values[off] % 1 > 0).any(axis=1)]).size:
+            raise InputError(
+                f"{source}: the values of {examples(logged)} are on another scale than the counts that the "
+                "model was fitted on. Give these patients' counts, or remove them."
+            )
+        if off.any():
+            notes.append(f"{source}: the values of {examples(patients[off])} are not on the training scale.")
+
+    def _standardize(self, values: np.ndarray, patients: pd.Index, source: str, kind: str | None) -> None:
+        """Give each feature its training mean and spread, after whatever logarithm the new values need."""
+        if len(values) < MIN_TO_STANDARDIZE:
+            raise InputError(
+                f"{source} has {count(len(values), 'patient')}, and standardize needs a cohort of at least "
+                f"{MIN_TO_STANDARDIZE}. Leave standardize off, and give the values in the training form."
+            )
+        low, high, _ = column_range(values)
+        known = ~np.isnan(low)
+        sample = _take(values, _sample_rows(patients), known)
+        kind = kind or detect_kind(sample, low[known], high[known], self.name, source)
+        if kind == "counts":
+            sizes = _library_sizes(values, _library_shares(values))
+            _log_in_place(values, np.median(sizes) / sizes)
+        elif kind == "linear":
+            _log_in_place(values)
+        mean, spread = column_moments(values, np.nan_to_num(column_medians(values)))
+        values -= mean
+        values *= self.spread / np.where(spread > 0, spread, np.inf)
+        values += self.mean
+
+
+def patients_with_omic(values: np.ndarray) -> np.ndarray:
+    """Those who miss at most half of the values, not counting features that most patients miss.
+
+    Xena writes an undetected miRNA as NA, so that a fully measured patient misses most of the table.
+    """
+    gaps = gap_counts(values)
+    if not gaps.any():
+        return np.ones(len(values), dtype=bool)
+    n_empty = np.count_nonzero(gaps == values.shape[1])
+    usual = count_per_column(values, np.isnan) - n_empty <= (len(values) - n_empty) / 2
+    rows = gap_counts(values, usual) <= MAX_PATIENT_GAPS * usual.sum()
+    return rows if rows.any() else ~rows
+
+
+def _sample_rows(patients: pd.Index) -> np.ndarray:
+    """Patients spread evenly over the sorted ids, so that the order of the rows does not matter."""
+    if len(patients) <= SAMPLE_SIZE:
+        return np.arange(len(patients))
+    return patients.argsort()[np.linspace(0, len(patients) - 1, SAMPLE_SIZE).astype(int)]
+
+
+def _take(values: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    values = values if len(rows) == len(values) else values[rows]
+    return values if columns.all() else values.compress(columns, axis=1)
+
+
+def _library_shares(values: np.ndarray) -> np.ndarray:
+    totals = sum(np.fmax(values[rows], 0).sum(axis=0, dtype=np.float64) for rows in row_blocks(values))
+    return totals / np.sum(totals)
+
+
+def _library_sizes(values: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """Each patient's total, raised by the usual share of the features that are missing."""
+    sizes = np.empty(len(values))
+    for rows in row_blocks(values):
+        sizes[rows] = np.fmax(values[rows], 0).sum(axis=1, dtype=np.float64)
+        if (gaps := np.isnan(values[rows])).any():
+            sizes[rows] /= np.maximum(1 - gaps @ shares, 1e-6)
+    return np.where(sizes > 0, sizes, 1)
+
+
+def _log_in_place(values: np.ndarray, factors: np.ndarray | None = None) -> None:
+    for rows in row_blocks(values):
+        block = values[rows]
+        if factors is not None:
+            block *= factors[rows, None].astype(np.float32)
+        np.maximum(block, 0, out=block)
+        block += 1
+        np.log2(block, out=block)

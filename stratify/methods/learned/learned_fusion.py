@@ -1,0 +1,276 @@
+"""iCluF with trained feature weights, omic weights and kernels."""
+
+from collections.abc import Mapping, Sequence
+from copy import copy, deepcopy
+from functools import partial
+from os import PathLike
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.utils.validation import check_is_fitted
+from torch import Tensor, nn
+
+from stratify.data.cohort import Cohort, as_cohort
+from stratify.data.prepare.prepared import Prepared
+from stratify.errors import InputError
+from stratify.functional.sampling import fork
+from stratify.methods.estimator import positive_number, whole_number
+from stratify.methods.learned import folds as learned_folds
+from stratify.methods.learned.stages import Encoders, build_loss, build_network, require_module, risk_head
+from stratify.methods.learned.start import (
+    Sample,
+    hold_out,
+    prognosis,
+    random_sample,
+    set_prognosis,
+    set_relevance,
+    stages_of,
+    targets_of,
+)
+from stratify.methods.subtyping.graph import eigengaps, fused_partitions, graph_clustering, largest_auto_k
+from stratify.methods.subtyping.icluf import ICluF
+from stratify.methods.subtyping.profiles import canonical_order
+from stratify.methods.subtyping.subtyper import Clustering, Subtyper
+from stratify.nn.encoders import FeatureWeights
+from stratify.nn.fusion import mean_graph
+from stratify.nn.relevance import Relevance, agreement_relevance
+from stratify.nn.view import Views
+from stratify.training.global_state import global_state_kept
+
+MIN_SAMPLE = 20
+_MAX_TRAINING_K = 20
+_ICLUF_SETTINGS = ("n_neighbours", "n_iterations", "kernel", "messages", "clustering")
+_RESUMABLE = (
+    "max_epochs",
+    "trainer",
+    "device",
+    "compare",
+)  # these may change between a run and its resumption
+
+
+class LearnedFusion(Subtyper):
+    """iCluF's stages, trained for `objective`: "agreement" between omics, "survival", or both ("mixed").
+
+    `screen` starts training from closed-form estimates of the features, omics and directions that matter.
+    `encoder` (one module, or one per omic by name), `kernel`, `messages`, `clustering` and `loss` replace
+    stages; copies of them are trained. `trainer` holds arguments of Lightning's Trainer.
+    """
+
+    def __init__(
+        self,
+        n_clusters: int | str = "auto",
+        *,
+        objective: str = "agreement",
+        survival_share: float = 0.5,
+        screen: bool = True,
+        max_epochs: int = 15,
+        patience: int = 4,
+        learning_rate: float = 0.02,
+        batch_size: int = 256,
+        temperature: float = 0.25,
+        n_neighbours: int | None = None,
+        n_iterations: int = 7,
+        checkpointing: bool = False,
+        encoder: Encoders = None,
+        kernel: nn.Module | None = None,
+        messages: nn.Module | None = None,
+        clustering: nn.Module | None = None,
+        loss: nn.Module | None = None,
+        trainer: Mapping[str, Any] | None = None,
+        compare: Sequence[int] = (),
+        adjust: Sequence[str] = (),
+        random_state: int | None = 0,
+        device: str = "auto",
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.objective = objective
+        self.survival_share = survival_share
+        self.screen = screen
+        self.max_epochs = max_epochs
+        self.patience = patience
+        self.learning_rate = learning_rate
+        self.batch_size = batch_size
+        self.temperature = temperature
+        self.n_neighbours = n_neighbours
+        self.n_iterations = n_iterations
+        self.checkpointing = checkpointing
+        self.encoder = encoder
+        self.kernel = kernel
+        self.messages = messages
+        self.clustering = clustering
+        self.loss = loss
+        self.trainer = trainer
+        self.compare = compare
+        self.adjust = adjust
+        self.random_state = random_state
+        self.device = device
+
+    def predict_risk(self, data: Any, **options: Any) -> pd.Series:
+        """Relative hazards, from a model that has seen survival. The options are those of `prepare`."""
+        self._require_survival()
+        return self._risk(self.prepare(data, **options))
+
+    def cross_fit(self, data: Any) -> pd.DataFrame:
+        """Each patient's subtype, risk and fold, from a refit on the other four folds."""
+        self._require_survival()
+        return learned_folds.cross_fit(self, as_cohort(data))
+
+    def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
+        """Write the fitted model to a folder that `stratify.load` opens. Under DDP only rank 0 writes."""
+        check_is_fitted(self, "network_")
+        if self.rank_ == 0:
+            # A lazy layer has no weights to store until it is sized.
+            Subtyper.save(copy(self).set_params(encoder=self.sized_encoders_), path, overwrite=overwrite)
+
+    def _fit(self, prepared: Prepared, cohort: Cohort, generator: torch.Generator) -> None:
+        share, epochs = self._checked_settings()
+        k, _ = self._values_of_k(prepared, cohort)
+        draws = fork(generator)  # the clustering must draw what iCluF would
+        seed = int(torch.randint(2**31, (), generator=draws, device="cpu"))
+        ordered = prepared.select(canonical_order(prepared))
+        stages = {name: getattr(self, name) for name in _ICLUF_SETTINGS}
+        self.network_, self.sized_encoders_ = build_network(
+            ordered,
+            ICluF(**stages),
+            self.encoder,
+            survival=share > 0,
+            temperature=self.temperature,
+            checkpointing=self.checkpointing,
+            seed=seed,
+        )
+        self.omic_names_ = list(prepared.omics)
+        self.eigengaps_, self.history_, self.best_epoch_, self.rank_ = None, None, 0, 0
+        self.risk_head_ = risk_head(len(prepared.omics)).to(prepared.present.device) if share else None
+        chosen = random_sample(ordered, draws)
+        sample = Sample.of(chosen, cohort if share else None)
+
+        if epochs and len(chosen.patients) < MIN_SAMPLE:
+            self.notes_.append(
+                f"Nothing was learned from fewer than {MIN_SAMPLE} patients: the result is iCluF's."
+            )
+        elif epochs:
+            agreed = self._agreement(sample, share)
+            if agreed is None and self.screen and share < 1:
+                self.notes_.append(
+                    "No omic predicts another better than chance, so agreement could not select features or omics."
+                )
+            if k is None:
+                # Chosen before survival is looked at, so that cross-fitting may keep it.
+                set_relevance(self.network_, agreed, sample)
+                self.eigengaps_ = self._eigengaps(chosen, *self._graphs(chosen))
+                k = int(self.eigengaps_.idxmax())
+            self._train(sample, k, share, seed, draws)
+            # The held-out patients have served their purpose, and now sharpen the estimates.
+            set_relevance(self.network_, agreed, sample)
+        set_prognosis(self.network_, sample, share if self.screen and self.best_epoch_ else 0)
+
+        super()._fit(prepared, cohort, generator)
+        self.feature_weights_ = {
+            name: pd.Series((stage.weights / stage.weights.max()).tolist(), features, name="weight")
+            for (name, features), stage in zip(
+                prepared.features.items(), stages_of(self.network_, FeatureWeights), strict=True
+            )
+        }
+        self.saw_survival_ = bool(share)
+        if share:
+            by_subtype = np.log(self._risk(prepared)).groupby(self.labels_).mean()
+            self.subtypes_by_risk_ = by_subtype.sort_values().index.tolist()
+
+    def _train(self, sample: Sample, k: int, share: float, seed: int, draws: torch.Generator) -> None:
+        with global_state_kept():  # Lightning takes seconds to import, and prediction never needs it
+            from stratify.training.data import Batch, FusionData
+            from stratify.training.fitting import fit_fusion
+            from stratify.training.fusion import FusionTraining
+
+        n, device = len(sample.present), sample.present.device
+        held_out = hold_out(sample, min(n // 5, self.batch_size // 2), draws)
+        seen = sample.select(~held_out)
+        untrained = deepcopy(self.network_)
+        set_relevance(untrained, None, seen)
+        set_relevance(self.network_, self._agreement(seen, share), seen)
+        set_prognosis(self.network_, seen, share if self.screen else 0)
+        data = FusionData(
+            Batch(sample.omics, targets_of(sample, self.network_)), held_out, self.batch_size, seed
+        )
+        loss = build_loss(self.risk_head_, share) if self.loss is None else deepcopy(self.loss).to(device)
+        k = min(k, _MAX_TRAINING_K, min(len(seen.present), self.batch_size) // 3)
+        training = partial(
+            FusionTraining, learning_rate=self.learning_rate, patience=self.patience, seed=seed
+        )
+        with torch.no_grad():
+            start = training(untrained, loss, k).eval()(data.validation_batch())[0].item()
+
+        run = training(self.network_, loss, k)
+        settings = {
+            name: value for name, value in self.get_params(deep=False).items() if name not in _RESUMABLE
+        }
+        options = {"max_epochs": self.max_epochs, **(self.trainer or {})}
+        self.rank_ = fit_fusion(run, data, device, options, repr([settings, seed]))
+        self.history_ = pd.DataFrame([{"held_out_loss": start}, *run.history]).rename_axis("epoch")
+        self.best_epoch_ = run.best_epoch
+
+    def _agreement(self, sample: Sample, share: float) -> Relevance | None:
+        return agreement_relevance(sample.omics, sample.present) if self.screen and share < 1 else None
+
+    def _cluster(
+        self, prepared: Prepared, k: int | None, others: Sequence[int], generator: torch.Generator
+    ) -> Clustering:
+        views, graphs, weights = self._graphs(prepared)
+        scores = None
+        if k is None:
+            scores = (
+                self._eigengaps(prepared, views, graphs, weights)
+                if self.eigengaps_ is None
+                else self.eigengaps_
+            )
+            k = int(scores.idxmax())
+        ks = list(dict.fromkeys([k, *others]))
+        partitions = fused_partitions(
+            self.network_.fusion, graphs, views.present, ks, generator, weights=weights
+        )
+        return graph_clustering(
+            k, partitions, views, weights, k_scores=scores, omic_weights=weights / weights.sum()
+        )
+
+    @torch.no_grad()
+    def _graphs(self, prepared: Prepared) -> tuple[Views, Tensor, Tensor]:
+        """The network's views, graphs and weights for any patients, and for any of its omics."""
+        network, omics = self.network_, [self.omic_names_.index(name) for name in prepared.omics]
+        encoders, values = [network.encoders[omic] for omic in omics], list(prepared.omics.values())
+        views = Views.of(encoders, list(range(len(omics))), values, prepared.present)
+        return views, network.graphs(views.distances, views.present, omics), network.weights[omics]
+
+    @staticmethod
+    def _eigengaps(prepared: Prepared, views: Views, graphs: Tensor, weights: Tensor) -> pd.Series:
+        return eigengaps(mean_graph(graphs, views.present, weights), largest_auto_k(prepared))
+
+    @torch.no_grad()
+    def _risk(self, prepared: Prepared) -> pd.Series:
+        assert self.risk_head_ is not None
+        scores = self.risk_head_(prognosis(self.network_, list(prepared.omics.values()), prepared.present))
+        return pd.Series(scores.double().exp().tolist(), prepared.patients, name="risk")
+
+    def _require_survival(self) -> None:
+        check_is_fitted(self, "network_")
+        if not self.saw_survival_:
+            raise InputError("This model has not seen survival. Fit it with objective='survival' or 'mixed'.")
+
+    def _checked_settings(self) -> tuple[float, int]:
+        """The share of survival in the objective, and the largest number of epochs."""
+        if positive_number("survival_share", self.survival_share) >= 1:
+            raise InputError(
+                f"survival_share must lie below 1, not {self.survival_share}. Use objective='survival'."
+            )
+        shares = {"agreement": 0.0, "survival": 1.0, "mixed": float(self.survival_share)}
+        if self.objective not in shares:
+            raise InputError(f"Unknown objective {self.objective!r}. Use 'agreement', 'survival' or 'mixed'.")
+        positive_number("learning_rate", self.learning_rate)
+        positive_number("temperature", self.temperature)
+        whole_number("patience", self.patience, 1)
+        whole_number("batch_size", self.batch_size, MIN_SAMPLE)
+        for name in ("kernel", "messages", "clustering", "loss"):
+            require_module(name, getattr(self, name))
+        epochs = (self.trainer or {}).get("max_epochs", self.max_epochs)
+        return shares[self.objective], whole_number("max_epochs", epochs, 0)

@@ -1,0 +1,1 @@
+"""Saved models: the current format, and a reader for each earlier one."""
