@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from stratify.data.clinical.groups import as_groups
 from stratify.data.cohort import Cohort
 from stratify.data.io.read import read_cohort
 from stratify.data.private_factors import make_private_factor_cohort
 from stratify.evaluation.benchmark import half_splits, known_k
-from stratify.evaluation.groups import as_groups
 from stratify.evaluation.options import EvidenceOptions
 from stratify.evaluation.summary import Scorer, score_labels
 from stratify.evaluation.survival import logrank, outcome_of, with_groups

@@ -15,11 +15,11 @@ import pandas as pd
 import torch
 
 import stratify
+from stratify.data.clinical.covariates import usual_covariates
 from stratify.data.clinical.survival import survival_of
 from stratify.data.cohort import Cohort
 from stratify.evaluation.benchmark import half_splits
 from stratify.functional.concordance import concordance_index
-from stratify.methods.risk.clinical import usual_covariates
 
 PAPER_COHORTS = ("acc", "meso", "uvm", "laml", "sarc")
 OTHER_COHORTS = ("kidney", "gbm", "brca_jive", "esca", "cll")
@@ -44,8 +44,8 @@ def splits(shared: Path, part: str) -> Iterator[tuple[str, Cohort, Cohort]]:
 
 def c_index(risk: np.ndarray, cohort: Cohort) -> float:
     survival = survival_of(cohort)
-    arrays = risk, survival.time, survival.event
-    return float(concordance_index(*(torch.tensor(array[survival.usable]) for array in arrays)))
+    columns = torch.tensor(risk), survival.time, survival.event
+    return float(concordance_index(*(column[survival.usable] for column in columns)))
 
 
 def coxnet(model: stratify.CoxRisk, train: Cohort, test: Cohort) -> np.ndarray:
@@ -65,11 +65,8 @@ def coxnet(model: stratify.CoxRisk, train: Cohort, test: Cohort) -> np.ndarray:
 
     scaler = StandardScaler().fit(matrix(train))
     x, new = (np.nan_to_num(scaler.transform(matrix(cohort))) for cohort in (train, test))
-    survival = survival_of(train)
-    x, y = (
-        x[survival.usable],
-        Surv.from_arrays(survival.event[survival.usable], survival.time[survival.usable]),
-    )
+    outcome = survival_of(train).to_frame()
+    x, y = x[train.patients.isin(outcome.index)], Surv.from_dataframe("event", "time", outcome)
     penalties = CoxnetSurvivalAnalysis(n_alphas=40, alpha_min_ratio=0.01).fit(x, y).alphas_
     search = GridSearchCV(
         CoxnetSurvivalAnalysis(),

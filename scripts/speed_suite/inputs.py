@@ -55,7 +55,7 @@ def omics_of(cohort: Cohort) -> dict[str, Tensor]:
 
 def follow_up(cohort: Cohort) -> tuple[Tensor, Tensor]:
     survival = survival_of(cohort)
-    return torch.tensor(survival.time), torch.tensor(survival.event)
+    return survival.time, survival.event
 
 
 def seeded() -> torch.Generator:

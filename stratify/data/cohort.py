@@ -9,8 +9,8 @@ import pandas as pd
 
 from stratify.data.clinical.columns import find_column, level_key, tidy_clinical
 from stratify.data.clinical.endpoints import check_unit, is_survival_column
+from stratify.data.clinical.id_column import find_id_column, index_by_column
 from stratify.data.ids import no_shared_patient, one_row_per_patient, patient_ids
-from stratify.data.io.clinical_files import is_id_name
 from stratify.data.matrix import numeric_frame
 from stratify.data.prepare.kinds import check_kind
 from stratify.data.scverse import scverse_tables
@@ -140,6 +140,21 @@ class Cohort:
     def __len__(self) -> int:
         return len(self.patients)
 
+    @property
+    def shape(self) -> tuple[int]:
+        """With this and `[rows]`, scikit-learn's splitters take a cohort for an array of patients."""
+        return (len(self),)
+
+    def __getitem__(self, rows: Any) -> "Cohort":
+        """The patients at these positions, or those that a mask marks."""
+        rows = rows[0] if isinstance(rows, tuple) else rows  # scikit-learn asks for [rows, ...]
+        if np.isscalar(rows):
+            raise TypeError("Index a cohort by a list of positions or a mask, or use select() with ids.")
+        positions = np.arange(len(self))[rows]
+        if len(np.unique(positions)) < len(positions):
+            raise InputError("A cohort holds each patient once, so it cannot be drawn with replacement.")
+        return self.select(self.patients[positions])
+
     def __repr__(self) -> str:
         shapes = ", ".join(f"{name} {len(frame)} x {frame.shape[1]}" for name, frame in self.omics.items())
         return f"Cohort({count(len(self), 'patient')}: {shapes})"
@@ -253,11 +268,6 @@ def _indexed_by_id(clinical: pd.DataFrame, ids: pd.Index) -> pd.DataFrame:
     """A table straight from pandas.read_csv has its ids in a column, and row numbers that can look like ids."""
     if clinical.index.name is not None or not pd.api.types.is_integer_dtype(clinical.index):
         return clinical
-    best, most = clinical.index, ids.isin(clinical.index.astype(str)).sum()
-    for name, column in clinical.items():
-        named = is_id_name(name)
-        if named or (column.is_unique and not is_survival_column(str(name))):
-            shared = ids.isin(patient_ids(column)).sum()
-            if shared > most or (named and 0 < shared == most):
-                best, most = pd.Index(column), shared
-    return clinical if best is clinical.index else clinical.drop(columns=best.name).set_axis(best)
+    table = clinical.reset_index(names="", allow_duplicates=True)
+    position = find_id_column(table, ids)
+    return index_by_column(clinical, position - 1) if position else clinical

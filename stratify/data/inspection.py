@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from stratify.data.clinical.covariates import column_type
 from stratify.data.clinical.survival import has_survival, survival_of
+from stratify.data.clinical.variables import column_type
 from stratify.data.cohort import Cohort
 from stratify.data.prepare.preprocessor import Preprocessor
 from stratify.data.prepare.statistics import column_range, gap_counts
@@ -33,9 +33,9 @@ def describe(cohort: Cohort) -> dict[str, pd.DataFrame]:
         survival = survival_of(cohort, min_events=0)
         row = {
             "patients": int(survival.usable.sum()),
-            "events": int(survival.event.sum()),
+            "events": survival.n_events,
             "unknown or not positive": int((~survival.usable).sum()),
-            "median time": round(float(np.median(survival.time[survival.usable])), 1),
+            "median time": round(float(np.nanmedian(survival.time.numpy())), 1),
             "unit": survival.unit or "not stated",
         }
         tables["survival"] = pd.DataFrame([row], index=["survival"])

@@ -41,14 +41,14 @@ def score_subtyper(model: Subtyper, scorer: Scorer) -> dict[str, Any]:
 
 def half_splits(cohort: Cohort, n_splits: int, seed: int) -> pd.DataFrame:
     """Random halves of the patients with follow-up, balanced by event: a column per split, True for train."""
-    survival = survival_of(cohort, min_events=2)
-    event = survival.event[survival.usable]
+    outcome = survival_of(cohort, min_events=2).to_frame()
+    event = outcome["event"].to_numpy()
     strata = event if (~event).sum() > 1 else np.zeros_like(event)
     splitter = StratifiedShuffleSplit(n_splits, test_size=0.5, random_state=seed)
     train = np.zeros((len(event), n_splits), dtype=bool)
     for split, (rows, _) in enumerate(splitter.split(strata, strata)):
         train[rows, split] = True
-    return pd.DataFrame(train, index=cohort.patients[survival.usable])
+    return pd.DataFrame(train, index=outcome.index)
 
 
 def score_risk_model(model: RiskModel, cohort: Cohort, is_train: pd.Series) -> dict[str, Any]:
@@ -60,9 +60,9 @@ def score_risk_model(model: RiskModel, cohort: Cohort, is_train: pd.Series) -> d
     train, test = cohort.select(is_train.index[is_train]), cohort.select(is_train.index[~is_train])
     risk, seconds = _timed(lambda: model.fit(train).predict(test).to_numpy(float))
     survival = survival_of(test)
-    scored = survival.usable & np.isfinite(risk)
-    arrays = np.log(risk[scored]), survival.time[scored], survival.event[scored]
-    log_risk, times, events = (torch.from_numpy(array) for array in arrays)
+    log_risk = torch.from_numpy(np.log(risk))
+    scored = survival.usable & log_risk.isfinite()
+    log_risk, times, events = log_risk[scored], survival.time[scored], survival.event[scored]
     scores = {
         "n_patients": int(scored.sum()),
         "c_index": concordance_index(log_risk, times, events).item(),
@@ -70,7 +70,7 @@ def score_risk_model(model: RiskModel, cohort: Cohort, is_train: pd.Series) -> d
         "seconds": seconds,
     }
     if model.clinical_model_ is not None:
-        baseline = model.clinical_model_.log_risk(test.clinical).cpu()[torch.from_numpy(scored)]
+        baseline = model.clinical_model_(test.clinical).cpu()[scored]
         scores["c_index_clinical"] = concordance_index(baseline, times, events).item()
     return scores
 

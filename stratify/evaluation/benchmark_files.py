@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from stratify.data.clinical.columns import tidy_clinical
+from stratify.data.clinical.id_column import find_id_column, index_by_column
 from stratify.data.cohort import Cohort
 from stratify.data.ids import no_shared_patient, one_row_per_patient, patient_ids
 from stratify.data.io.tables import read_text_table
@@ -34,11 +35,10 @@ def read_patient_table(path: Path, cohort: Cohort) -> pd.DataFrame:
     if table.columns.has_duplicates:
         repeated = table.columns[table.columns.duplicated()]
         raise InputError(f"{path.name} repeats the column {examples(repeated)}. Give each its own name.")
-    shared = {name: patient_ids(column).unique().isin(ids).sum() for name, column in table.items()}
-    # R and pandas write row numbers in a column with no name, and those can look like ids.
-    id_column = max(shared, key=lambda name: (shared[name], name != ""))
-    table = table.set_index(id_column).drop(columns="", errors="ignore")
-    if not shared[id_column]:
+    position = find_id_column(table, ids) or 0
+    id_column = table.columns[position]
+    table = index_by_column(table, position).drop(columns="", errors="ignore")  # row numbers have no name
+    if not patient_ids(table.index).isin(ids).any():
         raise no_shared_patient(path.name, table.index, "the cohort", ids)
     if patient_ids([id_column]).isin(ids)[0]:
         raise InputError(f"{path.name} starts with the patient {id_column!r}. Add a row of column names.")

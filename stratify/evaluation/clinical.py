@@ -1,18 +1,10 @@
 """How the subtypes relate to each clinical column."""
 
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from stratify.data.clinical.columns import STANDARD_NAMES
-from stratify.data.clinical.covariates import column_type, ordered_ranks
-from stratify.data.clinical.endpoints import column_key
-from stratify.evaluation.groups import as_groups, as_levels
+from stratify.data.clinical.variables import Variable
 from stratify.evaluation.statistics import (
     Association,
     adjust_p,
@@ -22,74 +14,9 @@ from stratify.evaluation.statistics import (
     count_table,
 )
 
-BATCH_NAME = re.compile(
-    r"\b(batch|plate|plex|platform|lane|flow ?cell|cent(er|re)|hospital|institution|trial|tss)"
-    r"(es|s|id|\d+)?\b|source site|^(site|study|cohort|run|lab)( id)?$"
-)
-GRADED_NAME = re.compile(r"\b(stage|grade)\b")
-FEW_VALUES = 5
 MAX_LEVELS = 200
-MAX_USUAL_LEVELS = 12
 MIN_KNOWN = 5
 COLUMNS = ["type", "patients", "test", "statistic", "p", "p_adjusted", "strength", "ari", "nmi", "note"]
-
-
-@dataclass
-class Variable:
-    """A clinical column's known values: floats if numeric, otherwise categorical."""
-
-    type: str
-    values: pd.Series
-
-    def levels(self) -> pd.Series:
-        """The values as groups; numbers are cut into thirds."""
-        if self.type != "numeric":
-            return self.values
-        thirds = pd.qcut(self.values, 3, duplicates="drop")
-        ranges = self.values.groupby(thirds, observed=False).agg(["min", "max"])
-        names = [f"{low:.6g} to {high:.6g}" for low, high in ranges.to_numpy()]
-        return as_groups(thirds.map(dict(zip(ranges.index, names, strict=True))))
-
-
-def words(name: Any) -> str:
-    """A column's name in lower case, with spaces for its punctuation."""
-    return re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name))).strip().lower()
-
-
-def usual_columns(clinical: pd.DataFrame, roles: Sequence[str] = ("age", "sex", "stage")) -> list[str]:
-    """The column for each role, under any portal's name, where it varies and most patients have a value."""
-    found = []
-    for role in roles:
-        for name, column in clinical.items():
-            if column_key(name) in STANDARD_NAMES[role] and column.notna().mean() > 0.5:
-                # Free text, such as ages with a "90 or older" among them, cannot go into a model.
-                most = MAX_USUAL_LEVELS if column_type(column) == "categorical" else len(column)
-                if 1 < column.nunique() <= most:
-                    found.append(name)
-                    break
-    return found
-
-
-def as_variable(column: pd.Series, *, codes: bool = False) -> Variable:
-    """Type a column. With `codes`, or a batch-like name, whole numbers are names of levels."""
-    column, name = column.dropna(), words(column.name)
-    codes = codes or bool(BATCH_NAME.search(name))
-    kind = column_type(column) if len(column) else "categorical"
-    if kind == "numeric":
-        column = column[np.isfinite(column.astype(float))]
-        whole = bool((column % 1 == 0).all())
-        if whole and GRADED_NAME.search(name) and column.nunique() <= 10:
-            return Variable("ordered", as_groups(column))
-        if column.nunique() > 2 and not (whole and (codes or column.nunique() <= FEW_VALUES)):
-            return Variable("numeric", column.astype(float))
-    if kind == "ordered" and not codes:
-        ranks = ordered_ranks(column).dropna()
-        # Each rank is named after its shortest spelling, such as "Stage II" for IIA and IIB too.
-        spellings = (
-            column[ranks.index].astype(str).groupby(ranks).agg(lambda names: min(names.unique(), key=len))
-        )
-        return Variable("ordered", as_groups(ranks).cat.rename_categories(list(spellings)))
-    return Variable("categorical", as_levels(column))
 
 
 def associate(variable: Variable, groups: pd.Series, seed: int = 0) -> Association | str:
@@ -116,7 +43,7 @@ def associate(variable: Variable, groups: pd.Series, seed: int = 0) -> Associati
 
 def clinical_association(variables: dict[str, Variable], groups: pd.Series, seed: int = 0) -> pd.DataFrame:
     """A row per variable, the most significant first. Those that cannot be tested come last, with a note."""
-    rows = {}
+    rows: dict[str, dict[str, object]] = {}
     for name, variable in variables.items():
         result = associate(variable, groups, seed)
         row = rows[name] = {"type": variable.type, "patients": len(variable.values)}

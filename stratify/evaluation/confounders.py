@@ -8,11 +8,12 @@ import pandas as pd
 
 from stratify.data.clinical.columns import STANDARD_NAMES
 from stratify.data.clinical.endpoints import column_key
+from stratify.data.clinical.groups import as_groups
+from stratify.data.clinical.variables import Variable, as_variable, is_batch
 from stratify.data.cohort import Cohort
 from stratify.data.matrix import row_blocks
 from stratify.data.prepare.kinds import UNLOGGED
-from stratify.evaluation.clinical import BATCH_NAME, Variable, as_variable, associate, words
-from stratify.evaluation.groups import as_groups
+from stratify.evaluation.clinical import associate
 from stratify.evaluation.statistics import adjust_p, count_table, cramers_v
 
 LEVEL = 0.01
@@ -86,6 +87,6 @@ def _log_total(values: np.ndarray, logged: bool) -> np.ndarray:
 
 def _recorded(clinical: pd.DataFrame | None, batch: Sequence[str]) -> Iterator[tuple[str, Variable]]:
     for name, column in () if clinical is None else clinical.items():
-        if name in batch or BATCH_NAME.search(words(name)) or column_key(name) in STANDARD_NAMES["sex"]:
+        if name in batch or is_batch(column) or column_key(name) in STANDARD_NAMES["sex"]:
             variable = as_variable(column, codes=True)
             yield name, variable if variable.type == "numeric" else Variable("categorical", variable.values)

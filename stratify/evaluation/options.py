@@ -6,8 +6,8 @@ from numbers import Integral
 
 import torch
 
-from stratify.errors import InputError
-from stratify.methods.estimator import seeded_generator, whole_number
+from stratify.errors import InputError, whole_number
+from stratify.functional.sampling import seeded_generator
 
 _LEAST = {"seed": 0, "permutations": 99, "resamples": 0, "null_draws": 0, "trees": 0, "markers": 0}
 _COLUMN_LISTS = ("covariates", "crosstabs", "kaplan_meier", "batch")

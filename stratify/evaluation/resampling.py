@@ -9,9 +9,9 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from stratify.data.clinical.groups import as_groups
 from stratify.data.prepare.prepared import Prepared
 from stratify.errors import InputError
-from stratify.evaluation.groups import as_groups
 from stratify.evaluation.options import EvidenceOptions
 from stratify.evaluation.stability import ROUND, resamples, resampling_stability
 from stratify.evaluation.summary import Scorer, label_agreement

@@ -6,23 +6,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import torch
 from sklearn.base import clone
 
 from stratify.data.clinical.survival import survival_of
 from stratify.data.cohort import Cohort, as_cohort
 from stratify.data.wording import count, examples
-from stratify.errors import InputError
+from stratify.errors import InputError, whole_number
 from stratify.evaluation import risk_scores
 from stratify.evaluation.benchmark import half_splits, score_risk_model
 from stratify.evaluation.options import EvidenceOptions
 from stratify.evaluation.risk_evidence import RiskEvidence, RiskScores
 from stratify.evaluation.survival import describe_groups, kaplan_meier, logrank, outcome_of
 from stratify.functional.cox_path import event_folds
-from stratify.methods.estimator import seeded_generator, whole_number
-from stratify.methods.risk.clinical import BaselineHazard
+from stratify.functional.sampling import seeded_generator
 from stratify.methods.risk.cox_risk import CoxRisk
 from stratify.methods.risk.risk_model import N_FOLDS, RiskModel
+from stratify.nn.risk import BaselineHazard
 
 GROUPS = pd.CategoricalDtype(["low", "middle", "high"], ordered=True)
 N_TIMES = 50
@@ -69,9 +68,7 @@ def evaluate_risk(
     check_risk_cohort(cohort, n_folds)
     model = model if hasattr(model, "baseline_") else clone(model).fit(cohort)
     order = cohort.patients.astype(str).argsort()
-    drawn = event_folds(
-        torch.from_numpy(survival_of(cohort).event[order]), n_folds, generator=seeded_generator(options.seed)
-    )
+    drawn = event_folds(survival_of(cohort).event[order], n_folds, generator=seeded_generator(options.seed))
     folds = drawn.numpy()[order.argsort()]
     predictions = []
     for fold in range(n_folds):
@@ -128,7 +125,7 @@ def validate_risk(
             notes.append(
                 f"Not scored: {count(left_out, 'patient')} whose follow-up is missing or not positive."
             )
-        seen = cohort.patients[model.was_fitted_on(cohort)]
+        seen = cohort.patients[model.was_fitted_on(survival_of(cohort))]
         if len(seen):
             notes.append(f"Not scored: {count(len(seen), 'patient')} that the model was fitted on.")
         if model.clinical_model_ and "clinical_risk" not in patients:
@@ -162,7 +159,7 @@ def _predict(model: RiskModel, cohort: Cohort, matching: dict[str, Any]) -> _Pre
     table, baselines = model.predict_table(cohort, **matching), {"risk": model.baseline_}
     clinical = model.clinical_model_
     if clinical and clinical.applies_to(cohort.clinical):
-        table["clinical_risk"] = clinical.log_risk(cohort.clinical).exp().cpu().numpy()
+        table["clinical_risk"] = clinical(cohort.clinical).exp().cpu().numpy()
         baselines["clinical_risk"] = clinical.baseline
     drivers = model.explain(cohort, DRIVERS_PER_PATIENT, **matching) if isinstance(model, CoxRisk) else None
     return _Prediction(table, baselines, drivers)
@@ -198,7 +195,7 @@ def _score(
         risks["combined"] = risks["model"] * (1 if model.covariate_names else risks["clinical"])
     gain = ("combined", "clinical") if "clinical" in risks else None
 
-    horizon = min(prediction.baselines["risk"].horizon for prediction in predictions)
+    horizon = min(float(prediction.baselines["risk"].horizon) for prediction in predictions)
     last = min(outcome["time"].quantile(LAST_TIME_QUANTILE), horizon)
     times = pd.Index(np.linspace(0, last, N_TIMES + 1), name="time")
     curves = {name: _curves(predictions, column, times) for name, column in columns.items()}
@@ -226,5 +223,5 @@ def _curves(predictions: list[_Prediction], column: str, times: pd.Index) -> pd.
         log_risk, grid = (
             baseline.times.new_tensor(values.to_numpy()) for values in (np.log(table[column]), times)
         )
-        parts.append(pd.DataFrame(baseline.survival(log_risk, grid).cpu().numpy(), table.index, times))
+        parts.append(pd.DataFrame(baseline(log_risk, grid).cpu().numpy(), table.index, times))
     return pd.concat(parts)

@@ -7,9 +7,10 @@ import pandas as pd
 import torch
 
 from stratify.data.clinical.columns import find_column
-from stratify.data.clinical.covariates import CovariateEncoder
+from stratify.data.clinical.covariates import CovariateEncoder, usual_covariates
 from stratify.data.clinical.endpoints import is_survival_column
 from stratify.data.clinical.survival import has_survival
+from stratify.data.clinical.variables import as_variable
 from stratify.data.cohort import Cohort, as_cohort
 from stratify.data.prepare.prepared import Prepared
 from stratify.data.prepare.preprocessor import Preprocessor
@@ -17,10 +18,8 @@ from stratify.data.wording import count, examples
 from stratify.errors import InputError
 from stratify.evaluation import drivers, resampling
 from stratify.evaluation.clinical import (
-    as_variable,
     clinical_association,
     cross_table,
-    usual_columns,
 )
 from stratify.evaluation.confounders import check_confounders
 from stratify.evaluation.evidence import SubtypeEvidence
@@ -181,7 +180,7 @@ def _add_survival(evidence: SubtypeEvidence, scorer: Scorer, outcome: pd.DataFra
             )
             outcome = outcome[~seen]
         outcome = with_groups(outcome, evidence.labels)
-    names = usual_columns(clinical) if options.covariates is None else list(options.covariates)
+    names = usual_covariates(clinical) if options.covariates is None else list(options.covariates)
     evidence.survival = analyse_survival(outcome, clinical, names, options, n_without)
     if evidence.survival:
         evidence.scores |= p_values(evidence.survival.test)
@@ -207,7 +206,7 @@ def _add_clinical(evidence: SubtypeEvidence, clinical: pd.DataFrame) -> None:
     table = evidence.clinical = clinical_association(variables, groups, options.seed)
     associated = table.index[table["p_adjusted"] < 0.05] if "p_adjusted" in table else []
     tracks: dict[str, pd.Series] = {}
-    for name in dict.fromkeys([*tabulated, *usual_columns(clinical), *associated]):
+    for name in dict.fromkeys([*tabulated, *usual_covariates(clinical), *associated]):
         if name in variables and len(tracks) < MAX_TRACKS:
             known = variables[name].levels()
             if 1 < known.nunique() <= MAX_TRACK_LEVELS and len(known) >= len(groups) / 4:

@@ -5,11 +5,11 @@ from typing import Any
 import pandas as pd
 import torch
 
+from stratify.data.clinical.groups import as_groups, as_levels
 from stratify.data.cohort import Cohort
 from stratify.data.prepare.prepared import Prepared
 from stratify.data.prepare.preprocessor import Preprocessor
 from stratify.errors import InputError
-from stratify.evaluation.groups import as_groups, as_levels
 from stratify.evaluation.options import EvidenceOptions
 from stratify.evaluation.risk_scores import pairs_within_folds
 from stratify.evaluation.statistics import agreement

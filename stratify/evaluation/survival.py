@@ -64,9 +64,7 @@ def outcome_of(cohort: Cohort) -> pd.DataFrame | None:
     """Time and event of the patients with usable follow-up; None without survival data or without events."""
     if not has_survival(cohort):
         return None
-    survival = survival_of(cohort, min_events=0)
-    outcome = pd.DataFrame({"time": survival.time, "event": survival.event}, index=cohort.patients)
-    outcome = outcome[survival.usable]
+    outcome = survival_of(cohort, min_events=0).to_frame()
     return outcome if outcome["event"].any() else None
 
 

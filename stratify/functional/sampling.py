@@ -3,6 +3,17 @@
 import torch
 from torch import Tensor
 
+from stratify.errors import whole_number
+
+
+def seeded_generator(seed: int | None) -> torch.Generator:
+    """A generator of its own; without a seed it differs from call to call."""
+    generator = torch.Generator()
+    if seed is None:
+        generator.seed()
+        return generator
+    return generator.manual_seed(whole_number("random_state (seed)", seed, 0) % 2**63)
+
 
 def sample_rows(n: int, size: int, generator: torch.Generator) -> Tensor:
     """A sorted random sample of at most `size` of n rows."""

@@ -1,105 +1,144 @@
-"""What every estimator shares: preparing a cohort, the device, the seed and saving."""
+"""What every estimator shares: preparing a cohort, the device, the seed, its own description and saving."""
 
 from collections.abc import Sequence
-from numbers import Integral, Real
 from os import PathLike
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
+import pandas as pd
 import torch
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from stratify.data.cohort import Cohort, as_cohort
+from stratify.data.cohort import as_cohort
 from stratify.data.prepare.prepared import Prepared
 from stratify.data.prepare.preprocessor import Preprocessor
 from stratify.data.wording import count, examples
 from stratify.devices import resolve_device
 from stratify.errors import InputError
+from stratify.functional.sampling import seeded_generator
 from stratify.nn.novelty import Novelty
-from stratify.persistence import folder as persistence
+from stratify.persistence import folder
+from stratify.storable import argument_attributes, constructor_parameters
 
 
 class Estimator(BaseEstimator):
-    """A subclass takes `random_state`, `device` and `adjust`, and implements `_fit`."""
+    """The base of `Subtyper` and `RiskModel`, which are the classes to build on.
 
-    random_state: int | None
-    device: str
-    adjust: Sequence[str]
+    As in scikit-learn, `__init__` keeps each argument unchanged under its own name, and a fit's results are
+    attributes that end in an underscore. Those two are what a saved model holds.
+    """
+
+    # How the report's methods paragraph names the method, and the full references that it cites.
+    description: ClassVar[str] = ""
+    citations: ClassVar[Sequence[str]] = ()
+
+    # These apply to a subclass whose constructor does not take them.
+    adjust: Sequence[str] = ()
+    random_state: int | None = 0
+    device: str = "auto"
 
     preprocessor_: Preprocessor
-    notes_: list[str]
+    notes_: list[str]  # what the user should know about the fit
     time_unit_: str | None
     novelty_: Novelty
 
+    def __init__(
+        self, *, adjust: Sequence[str] = (), random_state: int | None = 0, device: str = "auto"
+    ) -> None:
+        self.adjust = adjust
+        self.random_state = random_state
+        self.device = device
+
     def fit(self, data: Any, y: None = None) -> Self:
         """Fit on a `Cohort`, a dict of tables with patients in rows, an AnnData or a MuData."""
+        refuse_y(y)
         generator = seeded_generator(self.random_state)
-        device = resolve_device(self.device)
-        cohort = as_cohort(data)
+        prepared = self.prepare_training(data)
         # Fitting a copy means that a failure leaves this estimator as it was.
         fitted = type(self)(**self.get_params(deep=False))
-        fitted.preprocessor_ = self._preprocessor()
-        prepared = fitted.preprocessor_.fit_transform(cohort).to(device)
-        _require_an_omic(prepared)
-        fitted.notes_ = list(prepared.notes)
-        fitted.time_unit_ = cohort.time_unit
-        fitted.novelty_ = Novelty(list(prepared.omics.values()), prepared.present)
-        fitted._fit(prepared, cohort, generator)
+        fitted.preprocessor_, fitted.notes_ = prepared.preprocessor, list(prepared.notes)
+        fitted.time_unit_ = prepared.cohort.time_unit
+        fitted.novelty_ = Novelty().fit(list(prepared.omics.values()), prepared.present)
+        fitted.fit_prepared(prepared, generator)
         # A pipeline keeps attributes of its own on the estimator while it fits.
         kept = {name: value for name, value in vars(self).items() if not name.endswith("_")}
         self.__dict__ = kept | vars(fitted)
         return self
 
-    def prepare(self, data: Any, **options: Any) -> Prepared:
-        """Patients as the model sees them. The options are `feature_map` and `standardize`."""
+    def prepare_training(self, data: Any) -> Prepared:
+        """Learn the preparation from these patients. `fit` takes the result, and does not prepare it again."""
+        device, preprocessor = resolve_device(self.device), self.make_preprocessor()
+        if not isinstance(data, Prepared):
+            data = preprocessor.fit_transform(as_cohort(data))
+        return _checked(
+            data, argument_attributes(data.preprocessor) == argument_attributes(preprocessor), device
+        )
+
+    def prepare(self, data: Any, *, drop_unusable: bool = False, **options: Any) -> Prepared:
+        """New patients as the model sees them. Every prediction takes the result in place of a cohort.
+
+        The options are `feature_map` and `standardize`. A patient without a usable omic is an error, or with
+        `drop_unusable` is left out.
+        """
         check_is_fitted(self, "preprocessor_")
-        prepared = self.preprocessor_.transform(as_cohort(data), **options)
-        _require_an_omic(prepared)
-        return prepared.to(self.novelty_.limits.device)
+        if not isinstance(data, Prepared):
+            data = self.preprocessor_.transform(as_cohort(data), **options)
+        elif options:
+            raise InputError(f"These patients are already prepared. Give {', '.join(options)} to prepare().")
+        data = data.keep_usable() if drop_unusable else data
+        return _checked(data, data.preprocessor is self.preprocessor_, self.novelty_.limits.device)
+
+    def unusual(self, prepared: Prepared) -> Tensor:
+        """(m,) flags of the patients who are unlike those of the fit."""
+        return self.novelty_(list(prepared.omics.values()), prepared.present)
 
     def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Write the fitted model to a folder that `stratify.load` opens."""
         check_is_fitted(self, "preprocessor_")
-        persistence.save(self, path, overwrite=overwrite)
+        folder.save(self, path, overwrite=overwrite)
 
-    def _fit(self, prepared: Prepared, cohort: Cohort, generator: torch.Generator) -> None:
-        """Set the fitted attributes, and add to `notes_` what the user should know."""
-        raise NotImplementedError
-
-    def _preprocessor(self) -> Preprocessor:
+    def make_preprocessor(self) -> Preprocessor:
+        """Hook: the preparation that the method needs, not yet fitted."""
         return Preprocessor(adjust=self.adjust)
 
-    def _unusual(self, prepared: Prepared) -> Tensor:
-        """(m,) flags of the patients who are unlike those of the fit."""
-        return self.novelty_(list(prepared.omics.values()), prepared.present)
+    def fit_prepared(self, prepared: Prepared, generator: torch.Generator) -> None:
+        """Hook: the whole fit. Extend it for work that is done once, and not in each refit of the evidence."""
+        raise NotImplementedError
+
+    def describe(self) -> str:
+        """Hook: the method's name in a sentence, where that depends on its settings."""
+        return self.description or type(self).__name__
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Hook: the fit's own tables by file name. The report shows each under its `attrs["caption"]`."""
+        return {}
+
+    def constructor_arguments(self) -> dict[str, Any]:
+        """Hook: the arguments that a saved model is rebuilt from."""
+        return argument_attributes(self)
+
+    @classmethod
+    def _get_param_names(cls) -> list[str]:
+        # scikit-learn would overlook the parameters that a subclass passes to its base as **kwargs.
+        return sorted(constructor_parameters(cls))
 
 
-def seeded_generator(seed: int | None) -> torch.Generator:
-    """A generator of its own; without a seed it differs from call to call."""
-    generator = torch.Generator()
-    if seed is None:
-        generator.seed()
-        return generator
-    return generator.manual_seed(whole_number("random_state (seed)", seed, 0) % 2**63)
+def refuse_y(y: object) -> None:
+    if y is not None:
+        raise InputError(
+            "y would be ignored. Put the outcome in the cohort's clinical table, as the columns time and "
+            "event or as label, and leave y out."
+        )
 
 
-def whole_number(name: str, value: Any, minimum: int) -> int:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
-        raise InputError(f"{name} must be a whole number of at least {minimum}, not {value!r}.")
-    return int(value)
-
-
-def positive_number(name: str, value: Any) -> float:
-    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < float("inf"):
-        raise InputError(f"{name} must be a number above 0, not {value!r}.")
-    return float(value)
-
-
-def _require_an_omic(prepared: Prepared) -> None:
+def _checked(prepared: Prepared, is_ours: bool, device: torch.device) -> Prepared:
+    if not is_ours or list(prepared.omics) != list(prepared.preprocessor.recipes_):
+        raise InputError("These patients were prepared for another model. Give the cohort itself.")
     lacking = prepared.patients[~prepared.present.any(1).cpu().numpy()]
     if len(lacking):
         raise InputError(
             f"{', '.join(prepared.omics)}: every omic is absent or over half missing for "
             f"{count(len(lacking), 'patient')} ({examples(lacking)}). Remove them from the tables."
         )
+    return prepared.to(device)

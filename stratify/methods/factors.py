@@ -1,182 +1,156 @@
-"""Steps 1 to 3 of SCFA: many low-dimensional representations of each patient."""
+"""Steps 1 to 3 of SCFA: scale each omic, choose its features, and fit many factor representations."""
 
 from collections.abc import Sequence, Sized
-from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from stratify.data import wording
 from stratify.data.prepare.prepared import Prepared
-from stratify.errors import InputError
+from stratify.data.wording import count
+from stratify.errors import InputError, whole_number
 from stratify.functional.correlation import principal_axes, standardize_rows
-from stratify.methods.estimator import whole_number
-from stratify.methods.views import ProfileView
 from stratify.nn.factor_analysis import FactorAnalysis
-from stratify.storable import storable
+from stratify.nn.factor_projection import FactorProjection, ProfileView, Representations, exponentiated
+from stratify.nn.stage import accepts
+from stratify.training.global_state import global_state_kept
 
+MAX_CANDIDATES = 10_000
+MAX_FEATURES = 5_000
 NOISE = 0.02
 MIN_SIZE = 3  # with fewer features or patients, correlations leave nothing to factor
 MAX_DENSE_PATIENTS = 256
 LOW_RANK = 48
-PROJECTION_CHUNK = 1024
 
 
-class Representations(NamedTuple):
-    """R representations of n patients: views in order, and within a view each factor count, repeated."""
+def factor_schedule(factor_counts: Sequence[int], n_repeats: int) -> list[int]:
+    """The number of factors in each of a view's representations."""
+    if not isinstance(factor_counts, Sized) or not len(factor_counts):
+        raise InputError(f"factor_counts must be a list such as [5, 6, 7], not {factor_counts!r}.")
+    repeats = range(whole_number("n_repeats", n_repeats, 1))
+    return [whole_number("Each factor count", number, 1) for number in factor_counts for _ in repeats]
 
-    loadings: Tensor  # (R, n, k); 0 past a representation's factor count, and for absent patients
-    present: Tensor  # (R, n) bool: the patient has every omic that the representation is made from
-    n_factors: Tensor  # (R,)
 
+def fit_factors(
+    prepared: Prepared,
+    schedule: list[int],
+    generator: torch.Generator,
+    *,
+    setting: str = "default",
+    analysis: nn.Module | None = None,
+) -> tuple[FactorProjection, Representations, list[str]]:
+    """Factor each omic and their concatenation, once for each number in `schedule`, on perturbed data.
 
-@storable
-class FactorEnsemble:
-    """Factors of each omic and of their concatenation, at several counts, each on perturbed data.
-
-    After `fit_transform`: `views_` (name -> ProfileView), `projections_` (name -> weights, for the views that could
-    be factored, in the order of the representations), `n_factors_` and `notes_`.
+    Returns the module that places patients, the training patients' own loadings, and notes.
     """
+    if setting not in ("default", "original"):
+        raise InputError(f"setting={setting!r} is unknown. Use 'default' or 'original'.")
+    n, k = len(prepared.patients), max(schedule)
+    if n <= k:
+        raise InputError(
+            f"SCFA fits up to {k} factors, which needs more than {k} patients, and there are {n}. "
+            "Add patients, or choose another method."
+        )
+    factors, notes = FactorProjection(len(prepared.omics), analysis), list[str]()
+    names = [*prepared.omics, " + ".join(prepared.omics) + " side by side"]
+    profiles = _fit_views(factors, prepared, names, setting == "original", generator, notes)
+    members = factors.members(prepared.present)
+    n_axes = n if n <= MAX_DENSE_PATIENTS else max(LOW_RANK, 3 * k)
+    if n_axes < n:
+        notes.append(f"Factors were fitted to the {n_axes} leading components of the correlations.")
 
-    def __init__(
-        self,
-        factor_counts: Sequence[int] = range(5, 11),
-        *,
-        n_repeats: int = 3,
-        setting: str = "default",
-        analysis: FactorAnalysis | None = None,
-    ) -> None:
-        if setting not in ("default", "original"):
-            raise InputError(f"setting={setting!r} is unknown. Use 'default' or 'original'.")
-        if not isinstance(factor_counts, Sized) or not len(factor_counts):
-            raise InputError(f"factor_counts must be a list such as [5, 6, 7], not {factor_counts!r}.")
-        repeats = range(whole_number("n_repeats", n_repeats, 1))
-        self.counts = [
-            whole_number("Each factor count", count, 1) for count in factor_counts for _ in repeats
-        ]
-        self.setting = setting
-        self.analysis = analysis or FactorAnalysis()
+    roots, counts = {}, []
+    for view, profile in profiles.items():
+        root = _perturbed_roots(profile, n_axes, len(schedule), generator)
+        rank = root.shape[-1]
+        notes += [f"{names[view]}: {note}" for note in _notes_on(root, k)]
+        if rank > 1:
+            roots[view] = root.new_zeros(len(root), n, n_axes)
+            roots[view][:, members[view], :rank] = root
+            counts += [min(number, rank - 1) for number in schedule]
+    if not roots:
+        raise InputError(
+            f"SCFA correlates patients, which needs an omic with {MIN_SIZE} or more features in which "
+            "their profiles differ. Add features, or choose another method."
+        )
 
-    def fit_transform(self, prepared: Prepared, *, generator: torch.Generator) -> Representations:
-        """Learn the views and factors, and return the training patients' MINRES loadings."""
-        n, k = len(prepared.patients), max(self.counts)
-        if n <= k:
-            raise InputError(
-                f"SCFA fits up to {k} factors, which needs more than {k} patients, and there are {n}. "
-                "Add patients, or choose another method."
-            )
-        self.omics_ = list(prepared.omics)
-        self.notes_: list[str] = []
-        profiles = self._fit_views(prepared, generator)
-        rows = self._rows(prepared.present)
-        n_axes = n if n <= MAX_DENSE_PATIENTS else max(LOW_RANK, 3 * k)
-        if n_axes < n:
-            self.notes_.append(f"Factors were fitted to the {n_axes} leading components of the correlations.")
+    factors.n_factors = torch.tensor(counts, device=members.device)
+    loadings = _factor(factors.analysis, torch.cat(list(roots.values())), factors.n_factors)
+    loadings = pad(loadings, (0, k - loadings.shape[-1]))
+    projection = getattr(factors.analysis, "projection", FactorAnalysis.projection)
+    for view, of_view in zip(roots, loadings.split(len(schedule)), strict=True):
+        factors.view(view).projection = projection(profiles[view], of_view[:, members[view]])
+    return factors, factors.represent(loadings, prepared.present), notes
 
-        roots, ranks = {}, {}
-        for name, profile in profiles.items():
-            root = _perturbed_roots(profile, n_axes, len(self.counts), generator)
-            rank, n_constant = root.shape[-1], int((~root[0].any(-1)).sum())
-            if rank < 2:
-                self.notes_.append(f"{name}: patients' profiles are too alike to be factored.")
-                continue
-            if rank <= k:
-                self.notes_.append(f"{name}: the correlations have rank {rank}, which caps the factors.")
-            if n_constant:
-                self.notes_.append(
-                    f"{name}: constant values, which correlate with no one, in {wording.count(n_constant, 'patient')}."
-                )
-            roots[name] = root.new_zeros(len(root), n, n_axes)
-            roots[name][:, rows[name], :rank], ranks[name] = root, rank
-        if not roots:
-            raise InputError(
-                f"SCFA correlates patients, which needs an omic with {MIN_SIZE} or more features in which "
-                "their profiles differ. Add features, or choose another method."
-            )
 
-        root = torch.cat(list(roots.values()))
-        counts = [min(count, rank - 1) for rank in ranks.values() for count in self.counts]
-        self.n_factors_ = torch.tensor(counts, device=root.device)
-        loadings = self._factor(root)
-        self.projections_ = {
-            name: self.analysis.projection(profiles[name], of_view[:, rows[name]])
-            for name, of_view in zip(roots, loadings.split(len(self.counts)), strict=True)
-        }
-        return self._represent(loadings, rows)
+def choose_features(
+    view: ProfileView, x: Tensor, *, is_omic: bool, original: bool, generator: torch.Generator
+) -> None:
+    """Fit a view to (n, p) values. `original` chooses features as the SCFA package does."""
+    view.exponentiate = (x.max() <= 1) & is_omic
+    values = exponentiated(x) if view.exponentiate else x
+    view.candidates = values.any(0).nonzero()[:, 0]
+    if is_omic and len(view.candidates) > MAX_CANDIDATES:
+        merit = values.mean(0) if original else values.var(0)
+        view.candidates = view.candidates[_largest(merit[view.candidates], MAX_CANDIDATES)]
+    view.kept = torch.arange(len(view.candidates), device=x.device)
+    if len(view.kept) > MAX_FEATURES:
+        with global_state_kept():  # Lightning takes seconds to import, and narrow omics never need it
+            from stratify.training.autoencoder import score_features
 
-    def transform(self, prepared: Prepared) -> Representations:
-        """Project patients onto the fitted factors. Each is treated on its own, without noise."""
-        return self.project(list(prepared.omics.values()), prepared.present)
+        view.kept = _largest(score_features(view(x), original=original, generator=generator), MAX_FEATURES)
 
-    def project(self, omics: Sequence[Tensor], present: Tensor) -> Representations:
-        """`transform` for (m, p) omics, in the order of the fit, and their (m, V) presence."""
-        rows, parts = self._rows(present), []
-        inputs = {name: x for name, x in zip(self.omics_, omics, strict=True) if name in self.views_}
-        for start in range(0, len(present), PROJECTION_CHUNK):
-            chunk = slice(start, start + PROJECTION_CHUNK)
-            # Double precision keeps a patient's result from depending on the shape of the batch.
-            profiles = {name: self.views_[name](x[chunk].double()) for name, x in inputs.items()}
-            if self._joint in self.projections_:
-                profiles[self._joint] = self.views_[self._joint](torch.cat(list(profiles.values()), 1))
-            views = [
-                self.analysis.project(profiles[name], weights.double()).to(weights) * rows[name][chunk, None]
-                for name, weights in self.projections_.items()
-            ]
-            parts.append(torch.cat(views))
-        return self._represent(torch.cat(parts, 1), rows)
 
-    @property
-    def _joint(self) -> str:
-        """The name of the concatenation, which no omic can have."""
-        return " + ".join(self.omics_) + " side by side"
+def _fit_views(
+    factors: FactorProjection,
+    prepared: Prepared,
+    names: list[str],
+    original: bool,
+    generator: torch.Generator,
+    notes: list[str],
+) -> dict[int, Tensor]:
+    """The profiles of the patients in each view that is large enough, by the view's position."""
+    profiles: dict[int, Tensor] = {}
+    joint = factors.n_omics
 
-    def _rows(self, present: Tensor) -> dict[str, Tensor]:
-        """Who is in each view. Filling in a lacking omic would group patients by what they lack."""
-        rows = dict(zip(self.omics_, present.T, strict=True))
-        complete = torch.ones_like(present[:, 0])
-        for name in rows.keys() & self.views_.keys():
-            complete &= rows[name]
-        return rows | {self._joint: complete}
+    def add(position: int, x: Tensor) -> None:
+        (n, p), view, name = x.shape, factors.view(position), names[position]
+        if min(n, p) < MIN_SIZE or not x.any():
+            notes.append(f"{name}: left out, as {n} patients by {p} features is too little to factor.")
+            return
+        choose_features(view, x, is_omic=position != joint, original=original, generator=generator)
+        profiles[position] = view(x)
+        if len(view.kept) < p:
+            notes.append(f"{name}: factors were fitted to {len(view.kept):,} of {p:,} features.")
 
-    def _fit_views(self, prepared: Prepared, generator: torch.Generator) -> dict[str, Tensor]:
-        self.views_: dict[str, ProfileView] = {}
-        profiles: dict[str, Tensor] = {}
+    for omic, x in enumerate(prepared.omics.values()):
+        add(omic, x[prepared.present[:, omic]])
+    if len(profiles) > 1:
+        members = factors.members(prepared.present)
+        add(joint, torch.cat([x[members[joint][members[omic]]] for omic, x in profiles.items()], 1))
+    return profiles
 
-        def add(name: str, x: Tensor) -> None:
-            n, p = x.shape
-            if min(n, p) < MIN_SIZE or not x.any():
-                self.notes_.append(
-                    f"{name}: left out, as {n} patients by {p} features is too little to factor."
-                )
-                return
-            view = ProfileView.fit(
-                x, is_omic=name != self._joint, original=self.setting == "original", generator=generator
-            )
-            self.views_[name], profiles[name] = view, view(x)
-            if len(view.kept) < p:
-                self.notes_.append(f"{name}: factors were fitted to {len(view.kept):,} of {p:,} features.")
 
-        for (name, x), present in zip(prepared.omics.items(), prepared.present.T, strict=True):
-            add(name, x[present])
-        if len(profiles) > 1:
-            rows = self._rows(prepared.present)
-            add(self._joint, torch.cat([x[rows[self._joint][rows[name]]] for name, x in profiles.items()], 1))
-        return profiles
+def _notes_on(roots: Tensor, most_factors: int) -> list[str]:
+    rank, n_constant, notes = roots.shape[-1], int((~roots[0].any(-1)).sum()), []
+    if rank < 2:
+        return ["patients' profiles are too alike to be factored."]
+    if rank <= most_factors:
+        notes.append(f"the correlations have rank {rank}, which caps the factors.")
+    if n_constant:
+        notes.append(f"constant values, which correlate with no one, in {count(n_constant, 'patient')}.")
+    return notes
 
-    def _factor(self, root: Tensor) -> Tensor:
-        start = root[..., : int(self.n_factors_.max())]
-        if root.shape[-1] < root.shape[-2]:
-            loadings = self.analysis.factor(root, self.n_factors_, is_root=True, start=start)
-        else:
-            correlations = root @ root.mT
-            correlations.diagonal(dim1=-2, dim2=-1).fill_(1)
-            loadings = self.analysis.factor(correlations, self.n_factors_, start=start)
-        return pad(loadings, (0, max(self.counts) - loadings.shape[-1]))
 
-    def _represent(self, loadings: Tensor, rows: dict[str, Tensor]) -> Representations:
-        present = torch.stack([rows[name] for name in self.projections_ for _ in self.counts])
-        return Representations(loadings, present, self.n_factors_)
+def _factor(analysis: nn.Module, roots: Tensor, n_factors: Tensor) -> Tensor:
+    if accepts(analysis, "is_root"):
+        return analysis(roots, n_factors, is_root=True)
+    # A root beside its negative has rows of mean 0, so it is a profile with the root's correlations.
+    return analysis(torch.cat([roots, -roots], -1), n_factors)
+
+
+def _largest(scores: Tensor, number: int) -> Tensor:
+    return scores.argsort(descending=True, stable=True)[:number].sort().values
 
 
 def _perturbed_roots(profiles: Tensor, n_axes: int, n_draws: int, generator: torch.Generator) -> Tensor:

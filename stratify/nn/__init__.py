@@ -7,6 +7,8 @@ from stratify.nn.cox import CoxHead
 from stratify.nn.diffusion import CrossDiffusion, NeighbourAverage
 from stratify.nn.encoders import FeatureWeights, PrognosticIndex, ResidualEncoder
 from stratify.nn.factor_analysis import FactorAnalysis
+from stratify.nn.factor_projection import FactorProjection
+from stratify.nn.factor_vote import FactorVote
 from stratify.nn.fusion import CrossOmicMessages, MessagePassingFusion, Neighbourhood
 from stratify.nn.graph_scores import OmicWeights, SubtypeStability
 from stratify.nn.kernel import GaussianKernel
@@ -16,12 +18,15 @@ from stratify.nn.meta_clustering import MetaClustering
 from stratify.nn.mixture import MixtureRefinement
 from stratify.nn.network import FusionNetwork
 from stratify.nn.novelty import Novelty
+from stratify.nn.risk import BaselineHazard, RepresentationCox, StackedCox
 from stratify.nn.spectral import SpectralEmbedding
+from stratify.nn.stage import Stage
 from stratify.nn.view import View
 from stratify.nn.vote import NeighbourVote
 
 __all__ = [
     "AgreementLoss",
+    "BaselineHazard",
     "ClusterCount",
     "CoxHead",
     "CrossDiffusion",
@@ -29,6 +34,8 @@ __all__ = [
     "DenseAffinity",
     "DensityAffinity",
     "FactorAnalysis",
+    "FactorProjection",
+    "FactorVote",
     "FeatureWeights",
     "FusionNetwork",
     "GaussianKernel",
@@ -45,8 +52,11 @@ __all__ = [
     "Novelty",
     "OmicWeights",
     "PrognosticIndex",
+    "RepresentationCox",
     "ResidualEncoder",
     "SpectralEmbedding",
+    "StackedCox",
+    "Stage",
     "SubtypeStability",
     "SurvivalLoss",
     "View",

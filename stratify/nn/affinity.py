@@ -8,11 +8,12 @@ from torch import Tensor, nn
 from stratify.functional import graphs
 from stratify.functional.distances import safe_sqrt
 from stratify.nn.kernel import GaussianKernel
+from stratify.nn.stage import Stage
 from stratify.storable import storable
 
 
 @storable
-class NeighbourGraph(nn.Module):
+class NeighbourGraph(Stage):
     """A balanced graph of each patient's nearest neighbours, with distances scaled by the local density."""
 
     def __init__(self, kernel: nn.Module | None = None, n_neighbours: int | None = None) -> None:
@@ -31,7 +32,7 @@ class NeighbourGraph(nn.Module):
 
 
 @storable
-class DenseAffinity(nn.Module):
+class DenseAffinity(Stage):
     """The kernel of squared distances that were min-max scaled to 0..10, as in the iCluF authors' program."""
 
     def __init__(self, kernel: nn.Module | None = None) -> None:
@@ -44,7 +45,7 @@ class DenseAffinity(nn.Module):
 
 
 @storable
-class DensityAffinity(nn.Module):
+class DensityAffinity(Stage):
     """SNF's affinity: the normal density of a distance, with a width set by both patients' neighbourhoods.
 
     NEMO passes `squared=True`, and so takes the density of the squared distance.

@@ -1,15 +1,17 @@
 """The autoencoder whose weights rank features."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from stratify.nn.stage import Stage
 from stratify.storable import storable
 
 
 @storable
-class NonNegativeAutoencoder(nn.Module):
+class NonNegativeAutoencoder(Stage):
     """Independent linear autoencoders with non-negative encoder weights, run as one batch.
 
     Weights start Xavier uniform, times `init_scale`.
@@ -22,7 +24,7 @@ class NonNegativeAutoencoder(nn.Module):
         n_replicas: int = 3,
         *,
         init_scale: float = 1.0,
-        generator: torch.Generator,
+        generator: torch.Generator | None = None,
     ) -> None:
         super().__init__()
         bound = init_scale * math.sqrt(6 / (n_features + n_hidden))
@@ -32,6 +34,9 @@ class NonNegativeAutoencoder(nn.Module):
         self.decoder = nn.Parameter(decoder.clone())
         self.encoder_bias = nn.Parameter(weights.new_zeros(n_replicas, 1, n_hidden))
         self.decoder_bias = nn.Parameter(weights.new_zeros(n_replicas, 1, n_features))
+
+    def constructor_arguments(self) -> dict[str, Any]:
+        return dict(zip(("n_replicas", "n_hidden", "n_features"), self.encoder.shape, strict=True))
 
     def encode(self, x: Tensor) -> Tensor:
         """Map (n, p) to (replicas, n, hidden)."""

@@ -9,6 +9,7 @@ from stratify.functional.distances import unit_rows
 from stratify.functional.kmeans import active_clusters, kmeans
 from stratify.functional.scores import adjusted_rand_index, indicators
 from stratify.nn.spectral import SpectralEmbedding
+from stratify.nn.stage import Stage
 from stratify.storable import storable
 
 N_NEIGHBOURS = 7
@@ -17,12 +18,10 @@ SAMPLE_SIZE = 500
 
 
 @storable
-class ClusterCount(nn.Module):
+class ClusterCount(Stage):
     """Chooses each representation's K from how tightly spectral clusterings at K = 2..10 fit."""
 
-    def __init__(
-        self, max_k: int = 5, *, n_starts: int = 5, embedding: SpectralEmbedding | None = None
-    ) -> None:
+    def __init__(self, max_k: int = 5, *, n_starts: int = 5, embedding: nn.Module | None = None) -> None:
         super().__init__()
         self.max_k = max_k
         self.n_starts = n_starts
@@ -34,15 +33,17 @@ class ClusterCount(nn.Module):
     ) -> Tensor:
         """Map (R, n, k) loadings, (R, n) presence and (R,) factor counts to (R,) numbers of clusters."""
         if present.shape[1] > SAMPLE_SIZE:
-            luck = torch.rand(present.shape, generator=generator, device="cpu").to(loadings)
-            sample = (luck + present).topk(SAMPLE_SIZE).indices
+            priority = torch.rand(present.shape, generator=generator, device="cpu").to(loadings)
+            sample = (priority + present).topk(SAMPLE_SIZE).indices
             loadings, present = loadings.take_along_dim(sample.unsqueeze(-1), 1), present.gather(1, sample)
         tried = range(2, max(min(LARGEST_TRIED, present.shape[1] - 1), 3) + 1)
-        spectrum = self.embedding.spectrum(_neighbour_graph(loadings, present, n_factors), tried[-1])
+        sizes = torch.tensor(tried, device=loadings.device)
+        points = self.embedding(_neighbour_graph(loadings, present, n_factors), sizes.cpu().unsqueeze(-1))
 
-        # Padding every K to the largest, for one batch, would nearly triple the work.
-        within = torch.stack([self._within(spectrum.points(k), present, generator) for k in tried], 1)
-        sizes = torch.tensor(tried, device=within.device)
+        # One k-means over all K, each padded to the largest, would nearly triple the work.
+        within = torch.stack(
+            [self._within(x[..., :k], present, generator) for k, x in zip(tried, points, strict=True)], 1
+        )
         tightest = sizes[(within / sizes).argmin(1)]
         steepest = sizes[1:][(within[:, 1:] / within[:, :-1]).argmax(1)]
         return ((tightest + steepest + 1) // 2).clamp(max=self.max_k)
@@ -55,7 +56,7 @@ class ClusterCount(nn.Module):
         found = kmeans(
             unit_rows(centred.mT).mT, k, generator=generator, n_starts=self.n_starts, weights=present
         )
-        return found.inertia.clamp(min=1e-5)  # below this is rounding
+        return found.inertia.clamp(min=1e-5)  # a smaller sum is only rounding error
 
 
 def _neighbour_graph(loadings: Tensor, present: Tensor, n_factors: Tensor) -> Tensor:

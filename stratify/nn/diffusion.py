@@ -1,15 +1,16 @@
 """The fusion steps of SNF and NEMO."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from stratify.functional.graphs import Edges, keep_largest, mix_omics, other_omics, propagate, sum_to_one
 from stratify.nn.fusion import mean_graph
+from stratify.nn.stage import Stage
 from stratify.storable import storable
 
 
 @storable
-class CrossDiffusion(nn.Module):
+class CrossDiffusion(Stage):
     """Similarity network fusion (Wang et al. 2014), with the normalisation of SNFtool 2.3.1."""
 
     def __init__(self, n_neighbours: int = 20, n_iterations: int = 20) -> None:
@@ -39,7 +40,7 @@ def _normalise(matrix: Tensor, present: Tensor) -> Tensor:
 
 
 @storable
-class NeighbourAverage(nn.Module):
+class NeighbourAverage(Stage):
     """NEMO (Rappoport and Shamir 2019): the mean of the omics' relative similarities among neighbours."""
 
     def __init__(self, n_neighbours: int) -> None:

@@ -1,10 +1,13 @@
 """Learned maps from an omic's values to the points between which distances are measured."""
 
+from typing import Self
+
 import torch
 from torch import Tensor, nn
 
 from stratify.functional.distances import gram, unit_rows
 from stratify.functional.graphs import reciprocal, sum_to_one
+from stratify.nn.stage import Stage
 from stratify.nn.view import View
 from stratify.storable import storable
 
@@ -12,24 +15,28 @@ _RIDGE = 4.0  # in units of the total variance
 
 
 @storable
-class FeatureWeights(nn.Module):
+class FeatureWeights(Stage):
     """iCluF's centred view of an omic, with a weight on each feature. All weights start at 1.
 
     A weight is the product of `relevance`, which is estimated, and exp(`log_weights`), which is trained.
     """
 
-    relevance: Tensor
-    selectivity: Tensor
-    level: Tensor
+    relevance: Tensor  # (p,)
+    selectivity: Tensor  # () in 0..1: how far the omic was narrowed down to some of its features
+    level: Tensor  # () the training patients' mean over all features
 
-    def __init__(self, values: Tensor, present: Tensor) -> None:
-        """Centre on the (n,) present rows of (n, p) values."""
+    def __init__(self) -> None:
         super().__init__()
-        self.view = View(centre_patients=True).fit(values, present)
+        self.view = View(centre_patients=True)
+        self.log_weights = nn.Parameter(torch.empty(0, device="cpu"))
+
+    def fit(self, values: Tensor, present: Tensor) -> Self:
+        """Centre on the (n,) present rows of (n, p) values."""
+        self.view.fit(values, present)
         self.log_weights = nn.Parameter(values.new_zeros(values.shape[1]))
-        self.register_buffer("relevance", values.new_ones(values.shape[1]))
-        self.register_buffer("selectivity", values.new_zeros(()))
-        self.register_buffer("level", sum_to_one(present.to(values.dtype)) @ values.mean(1))
+        self.relevance, self.selectivity = values.new_ones(values.shape[1]), values.new_zeros(())
+        self.level = sum_to_one(present.to(values.dtype)) @ values.mean(1)
+        return self
 
     @property
     def weights(self) -> Tensor:
@@ -47,18 +54,22 @@ class FeatureWeights(nn.Module):
         self.relevance.copy_(relevance * torch.where(size > 0, reciprocal(size).sqrt(), 1))
 
     def _centred(self, values: Tensor) -> Tensor:
-        # A patient's mean goes back in as features are selected: it would carry the others into them.
+        # Subtracting a patient's mean mixes the dropped features into the kept ones, so selection undoes it.
         return self.view(values).add_(self.selectivity * (values.mean(-1, keepdim=True) - self.level))
 
 
 @storable
-class ResidualEncoder(nn.Module):
+class ResidualEncoder(Stage):
     """A small non-linear encoder, x + (gain * tanh(x W^T)) W, that starts as the identity."""
 
     def __init__(self, n_hidden: int = 16) -> None:
         super().__init__()
         self.hidden = nn.LazyLinear(n_hidden, bias=False)
         self.gain = nn.Parameter(torch.zeros(n_hidden))
+
+    @property
+    def n_hidden(self) -> int:
+        return len(self.gain)
 
     def forward(self, points: Tensor) -> Tensor:
         """Map (..., n, p) points to (..., n, p) points."""
@@ -67,17 +78,20 @@ class ResidualEncoder(nn.Module):
 
 
 @storable
-class PrognosticIndex(nn.Module):
+class PrognosticIndex(Stage):
     """The direction in an omic's points that predicts survival. The points are stretched along it once it is fitted."""
 
-    direction: Tensor
-    displacement: Tensor
+    direction: Tensor  # (p,) gives the index
+    displacement: Tensor  # (p,) how far a point moves for each unit of its index
 
     def __init__(self, n_features: int) -> None:
         super().__init__()
         self.log_factor = nn.Parameter(torch.zeros((), dtype=torch.float32, device="cpu"))
-        for name in ("direction", "displacement"):
-            self.register_buffer(name, self.log_factor.new_zeros(n_features))
+        self.direction, self.displacement = (self.log_factor.new_zeros(n_features) for _ in range(2))
+
+    @property
+    def n_features(self) -> int:
+        return len(self.direction)
 
     def index(self, points: Tensor) -> Tensor:
         """The (..., n) prognostic index of (..., n, p) points: higher is worse, with variance 1 in the fit."""

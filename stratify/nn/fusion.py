@@ -1,8 +1,8 @@
 """iCluF's fusion of the omics' patient graphs."""
 
-from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -20,12 +20,13 @@ from stratify.functional.graphs import (
 )
 from stratify.nn.kernel import log_parameter
 from stratify.nn.kmeans import Clusters, KMeans, centroid_distances
-from stratify.nn.spectral import SpectralEmbedding
+from stratify.nn.spectral import SpectralEmbedding, WarmStart
+from stratify.nn.stage import Stage, accepts
 from stratify.storable import storable
 
 
 @storable
-class Neighbourhood(nn.Module):
+class Neighbourhood(Stage):
     """Squared affinities, damped between clusters that lie far apart: equations 2 and 3 of the iCluF paper."""
 
     def __init__(
@@ -36,6 +37,10 @@ class Neighbourhood(nn.Module):
         self.log_mu = log_parameter(mu, learnable)
         self.original = original
 
+    def constructor_arguments(self) -> dict[str, Any]:
+        beta, mu = self.log_beta.exp().item(), self.log_mu.exp().item()
+        return {"beta": beta, "mu": mu, "original": self.original, "learnable": self.log_beta.requires_grad}
+
     def forward(
         self, affinities: Tensor, points: Tensor, clusters: Clusters, edges: Edges | None = None
     ) -> Tensor:
@@ -45,28 +50,29 @@ class Neighbourhood(nn.Module):
         """
         _, memberships, centroids = clusters
         sizes = memberships.sum(-2)
-        radii = (safe_sqrt(centroid_distances(points, centroids)) * memberships).sum(-2) / sizes.clamp_min(
-            1e-12
-        )
+        to_centroids = safe_sqrt(centroid_distances(points, centroids))
+        radii = (to_centroids * memberships).sum(-2) / sizes.clamp_min(1e-12)
         spread = radii.unsqueeze(-1) + radii.unsqueeze(-2)
         apart = safe_sqrt(centroid_distances(centroids, centroids))
-        real = (sizes > 0).unsqueeze(-1) & (sizes > 0).unsqueeze(-2)
+        occupied = (sizes > 0).unsqueeze(-1) & (sizes > 0).unsqueeze(-2)
         if self.original:
-            apart = 10 * min_max(apart * real)
+            apart = 10 * min_max(apart * occupied)
         eta = (spread + apart) / 3
         log_separation = self.log_beta.exp() * apart.square() / (eta + (0.001 if self.original else 1))
         if self.original:
-            log_separation = log_separation - (log_separation - 1e30 * ~real).logsumexp(-1, keepdim=True)
-        damping = 2 * torch.exp(-log_separation * real) / (self.log_mu.exp() + spread)
-        towards = memberships @ damping
+            log_separation = log_separation - (log_separation - 1e30 * ~occupied).logsumexp(-1, keepdim=True)
+        damping = 2 * torch.exp(-log_separation * occupied) / (self.log_mu.exp() + spread)
+        patient_damping = memberships @ damping
         if edges is None:
-            return sum_to_one(affinities.square() * (towards @ memberships.mT), -2 if self.original else -1)
-        weights = (edges.at_rows(towards) * edges.at_columns(memberships)).sum(-1)
+            return sum_to_one(
+                affinities.square() * (patient_damping @ memberships.mT), -2 if self.original else -1
+            )
+        weights = (edges.at_rows(patient_damping) * edges.at_columns(memberships)).sum(-1)
         return edges.stochastic_matrices(edges.pick(affinities).square() * weights)
 
 
 @storable
-class CrossOmicMessages(nn.Module):
+class CrossOmicMessages(Stage):
     """Each omic receives the other omics' affinities through its neighbourhoods: equation 4."""
 
     def forward(
@@ -83,7 +89,7 @@ class CrossOmicMessages(nn.Module):
 
 
 @storable
-class MessagePassingFusion(nn.Module):
+class MessagePassingFusion(Stage):
     """Cluster each omic, pass messages between the omics, repeat, and average them.
 
     With `along_edges`, messages travel only between patients who are neighbours in an omic's starting graph,
@@ -97,7 +103,7 @@ class MessagePassingFusion(nn.Module):
         *,
         neighbourhood: nn.Module | None = None,
         messages: nn.Module | None = None,
-        embedding: SpectralEmbedding | None = None,
+        embedding: nn.Module | None = None,
         clustering: nn.Module | None = None,
         along_edges: bool = True,
         original: bool = False,
@@ -123,24 +129,13 @@ class MessagePassingFusion(nn.Module):
         generator: torch.Generator,
         present: Tensor | None = None,
         weights: Tensor | None = None,
+        before_iteration: Callable[[Tensor], None] | None = None,
     ) -> Tensor:
         """Fuse (..., V, n, n) graphs into (..., n, n), given (V, n) presence and (V,) weights of the omics.
 
-        A tensor of `n_clusters` adds its dimensions to the batch.
+        A tensor of `n_clusters` adds its dimensions to the batch. `before_iteration` is called with the omics'
+        mean graph before each iteration.
         """
-        states = self.iterate(graphs, n_clusters, generator=generator, present=present, weights=weights)
-        return mean_graph(deque(states, maxlen=1).pop(), present, weights)
-
-    def iterate(
-        self,
-        graphs: Tensor,
-        n_clusters: int | Tensor,
-        *,
-        generator: torch.Generator,
-        present: Tensor | None = None,
-        weights: Tensor | None = None,
-    ) -> Iterator[Tensor]:
-        """The omics' (..., V, n, n) affinities at the start and after each iteration."""
         counts = torch.as_tensor(n_clusters, device="cpu").unsqueeze(-1)
         batched = graphs.expand(*torch.broadcast_shapes(counts.shape, graphs.shape[:-2]), -1, -1)
         step = partial(
@@ -153,12 +148,13 @@ class MessagePassingFusion(nn.Module):
         )
         if self.checkpointing and torch.is_grad_enabled():
             step = partial(checkpoint, step, use_reentrant=False)
-        yield batched
-        state: tuple[Tensor, Tensor | None, Tensor | None] = (graphs, None, None)
+        affinities, basis, memberships = graphs, None, None
         # Seeds, not the generator, so that a recomputed iteration draws what it drew before.
         for seed in torch.randint(2**62, (self.n_iterations,), generator=generator, device="cpu").tolist():
-            state = step(*state, seed)
-            yield state[0]
+            if before_iteration:
+                before_iteration(mean_graph(affinities.expand_as(batched), present, weights))
+            affinities, basis, memberships = step(affinities, basis, memberships, seed)
+        return mean_graph(affinities.expand_as(batched), present, weights)
 
     def _step(
         self,
@@ -173,8 +169,9 @@ class MessagePassingFusion(nn.Module):
         weights: Tensor,
         edges: Edges | None,
     ) -> tuple[Tensor, Tensor | None, Tensor | None]:
-        spectrum = self.embedding.spectrum(affinities, counts, basis)
-        points = spectrum.points(counts)
+        warm_start = WarmStart(basis)
+        shortcut = {"warm_start": warm_start} if accepts(self.embedding, "warm_start") else {}
+        points = self.embedding(affinities, counts, **shortcut)
         generator = torch.Generator().manual_seed(seed)
         clusters = self.clustering(points, counts, generator=generator, present=present, start=memberships)
         neighbourhoods = self.neighbourhood(affinities, points, clusters, edges)
@@ -188,7 +185,7 @@ class MessagePassingFusion(nn.Module):
         if self.original:
             return min_max(updated), None, None
         # Anchored to the start, the graphs change little, so each clustering begins from the last.
-        return balance(updated).add_(start).mul_(0.5), spectrum.basis, clusters.memberships.detach()
+        return balance(updated).add_(start).mul_(0.5), warm_start.basis, clusters.memberships.detach()
 
 
 def mean_graph(graphs: Tensor, present: Tensor | None = None, weights: Tensor | None = None) -> Tensor:

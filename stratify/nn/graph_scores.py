@@ -1,13 +1,15 @@
 """What patient graphs say about themselves: which omics are informative, and which K are stable."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from stratify.functional.graphs import comparable_pairs, reciprocal, scale_both_sides
 from stratify.functional.sampling import subsample_masks
 from stratify.functional.scores import indicators
 from stratify.nn.kmeans import KMeans
 from stratify.nn.spectral import SpectralEmbedding
+from stratify.nn.stage import Stage
+from stratify.storable import storable
 
 _CLEAR_STRUCTURE = 0.2  # a second eigenvalue this far above a random graph's earns the full weight
 _CLEAR_AGREEMENT = 0.3  # so does this share of the best omic's agreement with another
@@ -15,7 +17,8 @@ _LEAST_WEIGHT = 0.01  # patients who have no other omic still need this one
 _BATCH_ENTRIES = 2**22
 
 
-class OmicWeights(nn.Module):
+@storable
+class OmicWeights(Stage):
     """Weights in 0..1. An omic loses weight if its graph looks random, or is unrelated to all the others."""
 
     def forward(self, graphs: Tensor, present: Tensor) -> Tensor:
@@ -39,7 +42,8 @@ def _agreement(graphs: Tensor, present: Tensor) -> Tensor:
     return (steps @ steps.T * reciprocal((squares * squares.T).sqrt())).fill_diagonal_(0)
 
 
-class SubtypeStability(nn.Module):
+@storable
+class SubtypeStability(Stage):
     """For each K, how well the least stable subtype survives when a fifth of the patients leave the graph.
 
     The score is that subtype's mean Jaccard index with its best match in each subsample.

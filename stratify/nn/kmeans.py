@@ -3,11 +3,12 @@
 from typing import NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from stratify.functional.graphs import reciprocal
 from stratify.functional.kmeans import active_clusters, kmeans
 from stratify.functional.scores import indicators
+from stratify.nn.stage import Stage
 from stratify.storable import storable
 
 
@@ -28,7 +29,7 @@ def centroid_distances(points: Tensor, centroids: Tensor) -> Tensor:
 
 
 @storable
-class KMeans(nn.Module):
+class KMeans(Stage):
     """k-means, hard at `temperature` 0 and otherwise with memberships softmax(-distance^2 / temperature)."""
 
     def __init__(self, n_starts: int = 10, *, temperature: float = 0.0) -> None:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from stratify.functional.graphs import comparable_pairs, mix_omics, other_omics
 from stratify.nn.cox import CoxHead
 from stratify.nn.network import Fused
+from stratify.nn.stage import Stage
 from stratify.storable import storable
 
 
@@ -25,7 +26,7 @@ class Targets(NamedTuple):
 
 
 @storable
-class AgreementLoss(nn.Module):
+class AgreementLoss(Stage):
     """The share of each omic's profile that other patients fail to predict: 0 is perfect, and 1 is chance.
 
     It averages two predictions: the patient's neighbours in the other omics, and the rest of its subtype.
@@ -41,7 +42,7 @@ class AgreementLoss(nn.Module):
 
 
 @storable
-class SurvivalLoss(nn.Module):
+class SurvivalLoss(Stage):
     """The Cox loss of a risk that knows a patient only through its subtype and its fused neighbours."""
 
     def __init__(self, head: CoxHead) -> None:
@@ -62,10 +63,10 @@ class SurvivalLoss(nn.Module):
 
 
 @storable
-class MixedLoss(nn.Module):
+class MixedLoss(Stage):
     """A weighted sum of losses."""
 
-    def __init__(self, losses: Sequence[nn.Module], weights: Sequence[float]) -> None:
+    def __init__(self, losses: Sequence[nn.Module] | nn.ModuleList, weights: Sequence[float]) -> None:
         super().__init__()
         self.losses = nn.ModuleList(losses)
         self.weights = list(weights)

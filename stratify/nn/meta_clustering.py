@@ -5,10 +5,11 @@ from typing import NamedTuple
 import torch
 from scipy.cluster.hierarchy import linkage
 from scipy.spatial.distance import squareform
-from torch import Tensor, nn
+from torch import Tensor
 
 from stratify.functional.distances import gram
 from stratify.functional.scores import indicators
+from stratify.nn.stage import Stage
 from stratify.storable import storable
 
 TIE_BREAK = 1e-6
@@ -17,7 +18,7 @@ TIE_BREAK = 1e-6
 class Vote(NamedTuple):
     labels: Tensor  # (n,)
     shares: Tensor  # (n, K): the share of the patient's clusterings that vote for each final cluster
-    ballots: Tensor  # (R, clusters, K): how each cluster of each clustering votes
+    cluster_votes: Tensor  # (R, clusters, K): how each cluster of each clustering votes
 
     @property
     def confidence(self) -> Tensor:
@@ -25,7 +26,7 @@ class Vote(NamedTuple):
 
 
 @storable
-class MetaClustering(nn.Module):
+class MetaClustering(Stage):
     """Groups the clusters of many clusterings by weighted overlap, and lets them vote on each patient."""
 
     @torch.no_grad()
@@ -52,23 +53,24 @@ class MetaClustering(nn.Module):
         for depth in range(min(n_clusters, len(similarity)), len(similarity) + 1):
             groups = indicators(_cut(merges, depth).to(labels.device), depth, torch.float64)
             # A tie goes to the group that the patient's clusters resemble most.
-            ballots = groups + TIE_BREAK * (similarity @ groups) / groups.sum(0)
-            wins = (chosen @ ballots).argmax(1)[chosen.any(1)].bincount(minlength=depth)
+            cluster_votes = groups + TIE_BREAK * (similarity @ groups) / groups.sum(0)
+            wins = (chosen @ cluster_votes).argmax(1)[chosen.any(1)].bincount(minlength=depth)
             winners = wins.argsort(descending=True, stable=True)[: min(int((wins > 0).sum()), n_clusters)]
             if len(winners) > best.shape[1]:
-                best = ballots[:, winners]
+                best = cluster_votes[:, winners]
             if len(winners) >= needed:
                 break
-        ballots = best.new_zeros(len(occupied), best.shape[1])
-        ballots[occupied] = best
-        return self.vote(voters, ballots.unflatten(0, (len(labels), -1)))
+        cluster_votes = best.new_zeros(len(occupied), best.shape[1])
+        cluster_votes[occupied] = best
+        return self.vote(voters, cluster_votes.unflatten(0, (len(labels), -1)))
 
-    def vote(self, labels: Tensor, ballots: Tensor) -> Vote:
-        """Count the votes for patients with (R, n) labels in the clusterings that gave `ballots`."""
-        members = indicators(labels, ballots.shape[1], ballots.dtype)
-        totals = torch.einsum("rnc,rck->nk", members, ballots)
+    @staticmethod
+    def vote(labels: Tensor, cluster_votes: Tensor) -> Vote:
+        """Count the votes for patients with (R, n) labels in the clusterings that gave `cluster_votes`."""
+        members = indicators(labels, cluster_votes.shape[1], cluster_votes.dtype)
+        totals = torch.einsum("rnc,rck->nk", members, cluster_votes)
         shares = totals.round() / (labels >= 0).sum(0).clamp(min=1).unsqueeze(1)
-        return Vote(totals.argmax(1), shares.float(), ballots)
+        return Vote(totals.argmax(1), shares.float(), cluster_votes)
 
 
 def co_association(members: Tensor) -> Tensor:

@@ -1,18 +1,21 @@
 """Sharpening a clustering with a mixture model."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from stratify.functional.scores import indicators
 from stratify.nn.kmeans import cluster_means
+from stratify.nn.stage import Stage
+from stratify.storable import storable
 
 _PRIOR_PATIENTS = 2  # a subtype's rates of 0/1 features are shrunk towards the cohort's by this many patients
 _RIDGE = 0.05
 TEMPERATURE = 6.0
-STRANGER_VOTE = 0.02  # lets a patient move to a subtype that none of its neighbours has
+PSEUDOCOUNT = 0.02  # added to each subtype's share of the neighbours, so that a share of 0 is no veto
 
 
-class MixtureRefinement(nn.Module):
+@storable
+class MixtureRefinement(Stage):
     """Moves patients to the subtype that best explains their values and their neighbours' subtypes.
 
     A graph finds the groups, but draws their borders with distances in which every direction counts alike.
@@ -34,7 +37,7 @@ class MixtureRefinement(nn.Module):
         for _ in range(self.n_steps):
             # Soft memberships would let the tempered Gaussians drift into each other.
             hard = indicators(memberships.argmax(-1), k, similarity.dtype)
-            logits = (similarity @ memberships + STRANGER_VOTE).log()
+            logits = (similarity @ memberships + PSEUDOCOUNT).log()
             for values, is_binary, weight in zip(omics, binary, weights.unsqueeze(-1), strict=True):
                 if is_binary:
                     logits = logits + weight * _bernoulli(values, memberships * (weight > 0))

@@ -14,12 +14,12 @@ from stratify.functional.distances import gram, unit_rows
 from stratify.functional.eigen import eigh
 from stratify.functional.graphs import other_omics, reciprocal, sum_to_one
 
-# For each round, the numbers of components per patient that predict. Few are the more sensitive, but at
-# first the shared ones may rank below many private ones.
+# For each round, how many principal components predict, as shares of the number of patients. Few detect
+# weaker agreement, but in the first round the shared components may rank below many private ones.
 _DEPTHS = ((0.2, 0.5), (0.2,), (0.2,))
-_MOST_PATIENTS = 200  # the numbers grow no further
+_MOST_PATIENTS = 200  # a larger cohort gets as many components as one of this size
 _CHANCE = 2.5  # z-scores up to here count as no agreement
-_FLOOR = 0.01  # nothing is dropped for good: training can raise a weight again
+_FLOOR = 0.01  # the least weight, which is above 0 so that training can raise it again
 # An omic's features are reweighted in full when its variance agrees a fifth as well as its best tenth of
 # features does, and not at all from three tenths up.
 _PRIVATE, _SHARED = 0.2, 0.3
@@ -60,7 +60,7 @@ def agreement_relevance(values: list[Tensor], present: Tensor) -> Relevance | No
 
     typical = torch.stack([sum_to_one(s.square()) @ z for s, z in zip(spreads, scores, strict=True)])
     selectivity = ((_SHARED - typical / best.clamp_min(_CHANCE)) / (_SHARED - _PRIVATE)).clamp(0, 1)
-    # Dividing by the spread keeps a loud feature that agrees by chance from drowning the rest.
+    # Dividing by the spread keeps a feature of high variance that agrees by chance from dominating.
     features = [
         (gate * reciprocal(s)) ** power for gate, s, power in zip(gates, spreads, selectivity, strict=True)
     ]
@@ -80,7 +80,8 @@ def _unit_columns(values: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
     there = present.to(values.dtype)
     centred = (values - sum_to_one(there) @ values).mul_(there.unsqueeze(1))
     lengths = torch.linalg.vector_norm(centred, dim=0)
-    lengths = lengths * (lengths > 1e-5 * torch.linalg.vector_norm(values, dim=0))  # else only rounding
+    # A constant column is left with rounding errors.
+    lengths = lengths * (lengths > 1e-5 * torch.linalg.vector_norm(values, dim=0))
     return centred.mul_(reciprocal(lengths)), lengths
 
 

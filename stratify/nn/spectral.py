@@ -1,14 +1,16 @@
 """Patients as points, from the leading eigenvectors of their similarity."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from stratify.functional.distances import safe_sqrt, unit_rows
 from stratify.functional.eigen import differentiable_eigenpairs, leading_subspace
 from stratify.functional.graphs import reciprocal, scale_both_sides
 from stratify.functional.kmeans import active_clusters
+from stratify.nn.stage import Stage
 from stratify.storable import storable
 
 
@@ -24,13 +26,20 @@ class Spectrum(NamedTuple):
         weights = (
             active * self.values[..., :k].clamp_min(1e-2) ** diffusion_time if diffusion_time else active
         )
-        # In a graph of more than K pieces, some hold only rounding errors, which would scatter their patients.
+        # In a graph of over K components, some rows are only rounding errors. Scaled up, they would be noise.
         rounding = max(500 * torch.finfo(self.vectors.dtype).eps, 1e-12)
         return unit_rows(self.vectors[..., :k] * weights.unsqueeze(-2), rounding)
 
 
+@dataclass
+class WarmStart:
+    """Carries the eigensolver's basis from one matrix to the next, similar one."""
+
+    basis: Tensor | None = None
+
+
 @storable
-class SpectralEmbedding(nn.Module):
+class SpectralEmbedding(Stage):
     """Unit rows of the leading eigenvectors of deg^-1/2 A deg^-1/2.
 
     `multiply_by_degree` takes deg A deg, as the iCluF authors' program does. Each eigenvector is weighted by
@@ -47,9 +56,14 @@ class SpectralEmbedding(nn.Module):
         # The eigenvalues of deg A deg span too many magnitudes for an iterative solver.
         self.tolerance = 0 if multiply_by_degree else tolerance
 
-    def forward(self, affinities: Tensor, n_components: int | Tensor) -> Tensor:
+    def forward(
+        self, affinities: Tensor, n_components: int | Tensor, *, warm_start: WarmStart | None = None
+    ) -> Tensor:
         """Map symmetric (..., n, n) affinities to (..., n, K) points."""
-        return self.spectrum(affinities, n_components).points(n_components, self.diffusion_time)
+        warm_start = warm_start or WarmStart()
+        spectrum = self.spectrum(affinities, n_components, warm_start.basis)
+        warm_start.basis = spectrum.basis
+        return spectrum.points(n_components, self.diffusion_time)
 
     def spectrum(
         self, affinities: Tensor, n_components: int | Tensor, start: Tensor | None = None

@@ -6,19 +6,20 @@ import torch
 from torch import Tensor, nn
 
 from stratify.functional.distances import squared_distances, unit_rows
+from stratify.nn.stage import Stage
 from stratify.storable import storable
 
 
 @storable
-class View(nn.Module):
+class View(Stage):
     """Centres features on the training patients.
 
     By option it first centres each patient, z-scores the features, or scales each point to `unit` length, which
     turns squared distances into 2 (1 - cosine).
     """
 
-    shift: Tensor
-    scale: Tensor
+    shift: Tensor  # (p,) the features' training means
+    scale: Tensor  # (p,) their reciprocal standard deviations, with `standardize`
 
     def __init__(
         self, *, centre_patients: bool = False, standardize: bool = False, unit: bool = False
@@ -27,8 +28,7 @@ class View(nn.Module):
         self.centre_patients = centre_patients
         self.standardize = standardize
         self.unit = unit
-        self.register_buffer("shift", torch.zeros(()))
-        self.register_buffer("scale", torch.ones(()))
+        self.shift, self.scale = torch.zeros((), device="cpu"), torch.ones((), device="cpu")
 
     def fit(self, values: Tensor, present: Tensor) -> "View":
         """Learn from the (n,) present rows of (n, p) values."""
@@ -65,15 +65,10 @@ class Views(NamedTuple):
     present: Tensor  # (W, n)
     distances: Tensor  # (W, n, n), squared
 
-    @classmethod
-    def of(cls, modules: list[nn.Module], omics: list[int], values: list[Tensor], present: Tensor) -> "Views":
-        """Apply modules whose output is centred to the omics' (n, p) values, with (n, V) presence."""
-        points = [module(values[omic]) for module, omic in zip(modules, omics, strict=True)]
-        distances = torch.stack([squared_distances(rows, centred=True) for rows in points])
-        return cls(modules, omics, points, present.T[omics], distances)
-
 
 def fit_views(values: list[Tensor], present: Tensor, **options: bool) -> Views:
     """One `View` with these options for each of the (n, p) omics, given (n, V) presence."""
     modules: list[nn.Module] = [View(**options).fit(*omic) for omic in zip(values, present.T, strict=True)]
-    return Views.of(modules, list(range(len(values))), values, present)
+    points = [module(omic) for module, omic in zip(modules, values, strict=True)]
+    distances = torch.stack([squared_distances(rows, centred=True) for rows in points])
+    return Views(modules, list(range(len(values))), points, present.T.contiguous(), distances)

@@ -1,5 +1,8 @@
 """Subtypes for new patients, from their neighbours among the training patients."""
 
+from collections.abc import Sequence
+from typing import Self
+
 import torch
 from torch import Tensor, nn
 
@@ -7,13 +10,14 @@ from stratify.functional import graphs
 from stratify.functional.distances import squared_distances
 from stratify.functional.scores import indicators
 from stratify.nn.kernel import GaussianKernel
-from stratify.nn.mixture import STRANGER_VOTE, TEMPERATURE, linear_discriminant
+from stratify.nn.mixture import PSEUDOCOUNT, TEMPERATURE, linear_discriminant
+from stratify.nn.stage import Stage
 from stratify.nn.view import Views
 from stratify.storable import storable
 
 
 @storable
-class NeighbourVote(nn.Module):
+class NeighbourVote(Stage):
     """In each view that a patient has, its neighbours among the training patients vote for their subtypes.
 
     Neighbours are those nearest to the patient, and those to whom the patient would be among the nearest.
@@ -23,56 +27,68 @@ class NeighbourVote(nn.Module):
     patients' points. Leading dimensions of the (..., n) `labels` carry over to the results.
     """
 
-    present: Tensor
-    scales: Tensor
-    weights: Tensor
-    totals: Tensor
-    thresholds: Tensor
-    ballots: Tensor
-    members: Tensor
-    shares: Tensor
-    averages: Tensor
-    slopes: Tensor
-    intercepts: Tensor
+    present: Tensor  # (W, n) who has each view
+    scales: Tensor  # (W, n) each patient's mean distance to its m nearest
+    weights: Tensor  # (W,) of the views
+    members: Tensor  # (..., n, K) each patient's subtype, as indicators
+    neighbour_totals: Tensor  # (W, n) the sum of a patient's affinities to its m nearest
+    neighbour_thresholds: Tensor  # (W, n) the smallest of those affinities
+    weighted_memberships: Tensor  # (..., W, n, K) each patient's vote
+    shares: Tensor  # (..., n, K) the vote on each training patient, by the others
+    subtype_averaging: (
+        Tensor  # (..., W, n, K) maps distances to the patients to mean distances to the subtypes
+    )
+    slopes: Tensor  # (..., W, K, K) of the linear discriminant on those mean distances
+    intercepts: Tensor  # (..., W, 1, K)
 
-    def __init__(self, views: Views, labels: Tensor, weights: Tensor | None = None) -> None:
+    def __init__(self, views: Sequence[nn.Module] | nn.ModuleList, omics: Sequence[int]) -> None:
+        """Each of the W `views` maps an omic's values to centred points, and `omics` says which omic."""
         super().__init__()
-        self.views = nn.ModuleList(views.modules)
-        self.omics = views.omics
+        self.views = nn.ModuleList(views)
+        self.omics = list(omics)
         self.kernel = GaussianKernel()
-        self.n_neighbours = graphs.neighbour_count(labels.shape[-1])
-        for index, points in enumerate(views.points):
-            self.register_buffer(f"points_{index}", points.detach())
-        distances = views.distances.detach()
-        pairs = graphs.comparable_pairs(views.present, distances.dtype)
-        self.register_buffer("present", views.present)
-        self.register_buffer("scales", graphs.local_scales(distances, self.n_neighbours, pairs))
-        self.register_buffer(
-            "weights", distances.new_ones(len(distances)) if weights is None else weights.detach()
-        )
-        self.register_buffer("members", indicators(labels, dtype=distances.dtype))
+        for view in range(len(views)):  # the training patients' (n, d) points
+            self.register_buffer(f"points_{view}", torch.empty(0, device="cpu"))
 
+    @classmethod
+    def of(cls, views: Views, labels: Tensor, weights: Tensor | None = None) -> Self:
+        """The vote of the training patients in `views`, with their (..., n) labels and (W,) view weights."""
+        vote, distances = cls(views.modules, views.omics), views.distances.detach()
+        for view, points in enumerate(views.points):
+            setattr(vote, f"points_{view}", points.detach())
+        vote.present, vote.members = views.present, indicators(labels, dtype=distances.dtype)
+        vote.weights = distances.new_ones(len(distances)) if weights is None else weights.detach()
+        vote._fit_neighbours(distances)
+        vote._fit_discriminant(distances)
+        return vote
+
+    @property
+    def n_neighbours(self) -> int:
+        return graphs.neighbour_count(self.present.shape[-1])
+
+    def _fit_neighbours(self, distances: Tensor) -> None:
+        pairs = graphs.comparable_pairs(self.present, distances.dtype)
+        self.scales = graphs.local_scales(distances, self.n_neighbours, pairs)
         nearest = graphs.keep_largest(self._affinities(distances, pairs, self.scales), self.n_neighbours)
-        self.register_buffer("totals", nearest.sum(-1))
-        self.register_buffer("thresholds", (1 - nearest.sign()).mul_(1e30).add_(nearest).amin(-1))
+        self.neighbour_totals = nearest.sum(-1)
+        self.neighbour_thresholds = (1 - nearest.sign()).mul_(1e30).add_(nearest).amin(-1)
         nearest = graphs.sum_to_one(nearest)
-        # A patient who is many others' neighbour has less say with each.
-        say = (1 + nearest.sum(-2)).rsqrt()
-        self.register_buffer("ballots", self.members.unsqueeze(-3) * say.unsqueeze(-1))
-        # The training patients' own votes leave each patient out.
-        self.register_buffer("shares", self._count(nearest @ self.ballots + nearest.mT @ self.ballots))
+        # A hub, which is the neighbour of many, would otherwise decide the subtypes of all of them.
+        hub_weight = (1 + nearest.sum(-2)).rsqrt()
+        votes = self.weighted_memberships = self.members.unsqueeze(-3) * hub_weight.unsqueeze(-1)
+        self.shares = self._count(nearest @ votes + nearest.mT @ votes)
 
-        members = self.members.unsqueeze(-3) * views.present.unsqueeze(-1)
+    def _fit_discriminant(self, distances: Tensor) -> None:
+        members = self.members.unsqueeze(-3) * self.present.unsqueeze(-1)
         sizes = members.sum(-2, keepdim=True)
-        typical = (self.scales * views.present).sum(-1) / views.present.sum(-1).clamp_min(1)
-        self.register_buffer(
-            "averages", graphs.sum_to_one(members, -2) * graphs.reciprocal(typical.square())[:, None, None]
+        typical = (self.scales * self.present).sum(-1) / self.present.sum(-1).clamp_min(1)
+        self.subtype_averaging = (
+            graphs.sum_to_one(members, -2) * graphs.reciprocal(typical.square())[:, None, None]
         )
-        # Mean distances to the subtypes, each patient again left out of its own.
-        to_others = distances @ self.averages * sizes / (sizes - members).clamp_min(1)
-        slopes, intercepts = linear_discriminant(to_others - to_others.mean(-1, keepdim=True), members)
-        self.register_buffer("slopes", slopes - slopes.mean(-2, keepdim=True))
-        self.register_buffer("intercepts", intercepts)
+        # A patient's distance of 0 to itself is left out of the mean distance to its own subtype.
+        to_others = distances @ self.subtype_averaging * sizes / (sizes - members).clamp_min(1)
+        slopes, self.intercepts = linear_discriminant(to_others - to_others.mean(-1, keepdim=True), members)
+        self.slopes = slopes - slopes.mean(-2, keepdim=True)
 
     def confidence(self) -> Tensor:
         """(n,) share of the vote that each training patient's subtype wins."""
@@ -93,14 +109,14 @@ class NeighbourVote(nn.Module):
             distances, pairs, graphs.local_scales(distances, self.n_neighbours, pairs)
         )
         nearest = graphs.sum_to_one(graphs.keep_largest(affinities, self.n_neighbours))
-        listed = affinities * (affinities > self.thresholds.unsqueeze(-2))
-        links = nearest + listed / (self.totals.unsqueeze(-2) + listed).clamp_min(graphs.TINY)
-        shares = self._count(links @ self.ballots)
-        likelihoods = distances @ self.averages @ self.slopes + self.intercepts
-        evidence = (likelihoods * (has * self.weights.unsqueeze(-1) / self.weights.max()).unsqueeze(-1)).sum(
-            -3
-        )
-        labels = ((shares + STRANGER_VOTE).log() + evidence / TEMPERATURE).argmax(-1)
+        # The training patients who would count the new one among their nearest.
+        reverse = affinities * (affinities > self.neighbour_thresholds.unsqueeze(-2))
+        links = nearest + reverse / (self.neighbour_totals.unsqueeze(-2) + reverse).clamp_min(graphs.TINY)
+        shares = self._count(links @ self.weighted_memberships)
+        likelihoods = distances @ self.subtype_averaging @ self.slopes + self.intercepts
+        view_weights = has * self.weights.unsqueeze(-1) / self.weights.max()
+        evidence = (likelihoods * view_weights.unsqueeze(-1)).sum(-3)
+        labels = ((shares + PSEUDOCOUNT).log() + evidence / TEMPERATURE).argmax(-1)
         confidence = shares.gather(-1, labels.unsqueeze(-1)).squeeze(-1)
 
         same_omics = (has.unsqueeze(-1) == self.present.unsqueeze(-2)).all(0)

@@ -9,22 +9,25 @@ from pathlib import Path
 from typing import Any
 
 import safetensors.torch
+import torch
 
 import stratify
 from stratify.devices import resolve_device
 from stratify.errors import InputError
-from stratify.persistence.codec import Decoder, Encoder
+from stratify.persistence.classes import find_class
+from stratify.persistence.format_1 import Format1Reader
+from stratify.persistence.reader import Reader
+from stratify.persistence.writer import Writer
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_READERS = {1: Format1Reader, 2: Reader}
+_DAMAGE = (OSError, ValueError, LookupError, TypeError, AttributeError, safetensors.SafetensorError)
 _DESCRIPTION, _TENSORS = "model.json", "tensors.safetensors"
 
 
 def save(model: Any, path: str | PathLike[str], *, overwrite: bool = False) -> None:
     """Write the model beside `path` and then move it there, so that no half-written model is left."""
     path = Path(path).expanduser().resolve()
-    name = type(model).__name__
-    if name not in stratify.__all__:
-        raise InputError(f"{name} is not one of stratify's estimators, so it could not be loaded again.")
     if path.exists() and (
         not path.is_dir() or {file.name for file in path.iterdir()} - {_DESCRIPTION, _TENSORS}
     ):
@@ -32,9 +35,9 @@ def save(model: Any, path: str | PathLike[str], *, overwrite: bool = False) -> N
     if not overwrite and (path / _DESCRIPTION).exists():
         raise InputError(f"{path} already holds a model. Choose another folder, or pass overwrite=True.")
 
-    encoder = Encoder()
-    state = {key: encoder.encode(value) for key, value in vars(model).items()}
-    tensors = safetensors.torch.save(encoder.tensors)
+    writer = Writer()
+    state = writer.estimator(model)
+    name, tensors = state.pop("class"), safetensors.torch.save(writer.tensors)
     description = {
         "format_version": FORMAT_VERSION,
         "stratify_version": stratify.__version__,
@@ -54,7 +57,7 @@ def save(model: Any, path: str | PathLike[str], *, overwrite: bool = False) -> N
 
 
 def load(path: str | PathLike[str], *, classes: Sequence[type] = (), device: str = "auto") -> Any:
-    """Open a saved model on `device`. `classes` supplies those of any custom stages in it."""
+    """Open a saved model on `device`. `classes` supplies those of your own method or stages in it."""
     path = Path(path).expanduser()
     target = resolve_device(device)
     if not (path / _DESCRIPTION).is_file():
@@ -69,28 +72,23 @@ def load(path: str | PathLike[str], *, classes: Sequence[type] = (), device: str
         name, state, tensors = description["estimator"], description["state"], (path / _TENSORS).read_bytes()
         if _checksum(name, state, tensors) != description["sha256"]:
             raise ValueError("its checksum does not match")
-        decoder_tensors = safetensors.torch.load(tensors)
-        model = _estimator_class(name)()
-        decoder = Decoder(decoder_tensors, list(classes), target)
-        vars(model).update({key: decoder.decode(value) for key, value in state.items()}, device=device)
+        reader = _READERS[description["format_version"]](safetensors.torch.load(tensors), classes, target)
+        with torch.random.fork_rng(devices=[]):  # constructors draw weights, which the saved ones replace
+            model = reader.estimator(_estimator_class(name, classes), state)
+        model.device = device
     except InputError:
         raise
-    except (
-        OSError,
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        safetensors.SafetensorError,
-    ) as error:
-        raise InputError(f"The model in {path} is damaged ({error}). Copy it again, or refit it.") from error
+    except _DAMAGE as error:
+        cause = "is damaged, or your classes have changed since it was saved" if classes else "is damaged"
+        raise InputError(f"The model in {path} {cause} ({error}). Copy it again, or refit it.") from error
     return model
 
 
-def _estimator_class(name: str) -> Any:
-    """Importing the estimator also registers the stages that it can hold."""
-    found = getattr(stratify, name) if name in stratify.__all__ else None
-    if not hasattr(found, "fit"):
+def _estimator_class(name: str, classes: Sequence[type]) -> type:
+    # Importing stratify's estimators registers the storable classes. Any of them may be inside an outside one.
+    ours = {public: getattr(stratify, public) for public in stratify.__all__}
+    found = ours.get(name) or find_class(name, classes)
+    if not hasattr(found, "fit_prepared"):
         raise ValueError(f"{name!r} is not an estimator")
     return found
 

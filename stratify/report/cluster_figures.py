@@ -10,7 +10,7 @@ from matplotlib.colors import to_rgb
 from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
 
-from stratify.evaluation.groups import as_groups
+from stratify.data.clinical.groups import as_groups
 from stratify.evaluation.structure import StructureTest
 from stratify.report.style import (
     FAINT,

@@ -11,7 +11,7 @@ from matplotlib.textpath import text_to_path
 from matplotlib.ticker import PercentFormatter
 from matplotlib.transforms import ScaledTranslation
 
-from stratify.evaluation.groups import as_groups
+from stratify.data.clinical.groups import as_groups
 from stratify.report.cluster_figures import color_bar, strip, subtype_strip
 from stratify.report.style import DIVERGING, GREY, SEQUENTIAL, color, legend_above, plain, width_in_points
 

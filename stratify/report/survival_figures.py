@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, NullLocator
 from matplotlib.transforms import ScaledTranslation
 
-from stratify.evaluation.groups import as_groups
+from stratify.data.clinical.groups import as_groups
 from stratify.evaluation.survival import kaplan_meier
 from stratify.report.style import FAINT, GREY, INK, color, legend_above, plain
 from stratify.report.text import format_value

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
-from pytorch_lightning.callbacks import ModelCheckpoint
+from pytorch_lightning.callbacks import EarlyStopping, ModelCheckpoint
 from pytorch_lightning.loggers import CSVLogger, TensorBoardLogger
 
 from stratify.errors import InputError
@@ -25,9 +25,12 @@ def fit_fusion(
     device: torch.device,
     options: Mapping[str, Any],
     description: str,
+    *,
+    patience: int,
 ) -> int:
     """Train with these Trainer arguments, keep the best epoch, and return this process's rank.
 
+    Training stops once the held-out loss has not fallen for `patience` epochs.
     `default_root_dir` receives the logs and last.ckpt, and a run resumes from a last.ckpt that is there
     if it has the same data and `description` of the settings.
     """
@@ -37,6 +40,9 @@ def fit_fusion(
         )
     settings = {"use_distributed_sampler": False, "log_every_n_steps": 1, **options}
     checkpoint = None
+    callbacks: list[Callback] = [
+        _StopWhenStalled("held_out_loss", patience=patience, check_finite=False, strict=False)
+    ]
     if options.get("default_root_dir") is not None:
         folder = Path(options["default_root_dir"]).expanduser()
         loggers = [
@@ -49,9 +55,9 @@ def fit_fusion(
             saver = ModelCheckpoint(
                 folder, "last", enable_version_counter=False, save_on_train_epoch_end=True
             )
-            own = [saver, _SameRun(_fingerprint(description, data), checkpoint)]
-            given = options.get("callbacks") or []
-            settings["callbacks"] = own + (given if isinstance(given, list) else [given])
+            callbacks += [saver, _SameRun(_fingerprint(description, data), checkpoint)]
+    given = options.get("callbacks") or []
+    settings["callbacks"] = [*callbacks, *(given if isinstance(given, list | tuple) else [given])]
 
     with quiet_trainer(device, **settings) as trainer:
         warnings.filterwarnings("ignore", "Checkpoint directory .* exists and is not empty")
@@ -65,6 +71,12 @@ def fit_fusion(
     training.restore_best()
     training.to(device).eval().zero_grad()
     return trainer.global_rank
+
+
+class _StopWhenStalled(EarlyStopping):
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        # Lightning would train one more epoch after the checkpoint of a run that had already stopped.
+        trainer.should_stop |= self.wait_count >= self.patience
 
 
 class _SameRun(Callback):

@@ -13,15 +13,15 @@ from stratify.training.data import Batch
 from stratify.training.gather import gather_rows
 from stratify.training.metrics import ConcordanceIndex
 
-# Adam moves every entry by about its rate, however weak the evidence. The full rate suits a bandwidth, but
-# would overwrite a layer's matrix, or the estimated weights of the features and omics.
+# Adam moves every entry by about the learning rate, however small its gradient. That suits a bandwidth, but
+# would overwrite a layer's matrix or the estimated weights of features and omics, so those get a lower rate.
 _SLOW_RATE = 0.1
 
 
 class FusionTraining(LightningModule):
     """Each rank encodes its share of a batch; the fusion and the loss then cover the patients of all ranks.
 
-    Training stops once the held-out loss has not fallen for `patience` epochs. `history` has a row per epoch.
+    `history` has a row per epoch, and the weights of the one with the lowest held-out loss are kept.
     """
 
     def __init__(
@@ -31,14 +31,12 @@ class FusionTraining(LightningModule):
         n_clusters: int,
         *,
         learning_rate: float,
-        patience: int,
         seed: int,
     ) -> None:
         super().__init__()
         self.stages = nn.ModuleDict({"network": network, "loss": loss})
         self.n_clusters = n_clusters
         self.learning_rate = learning_rate
-        self.patience = patience
         self.seed = seed
         self.c_index = ConcordanceIndex()
         self.history: list[dict[str, float]] = []
@@ -56,12 +54,13 @@ class FusionTraining(LightningModule):
             gathered: list[Any] = [None if values is None else gather_rows(values) for values in known]
             points, known = [gather_rows(rows) for rows in points], Targets(*gathered)
         generator = torch.Generator().manual_seed(self.seed)
-        fused = network.fuse(points, known.present, self.n_clusters, generator=generator)
+        connected = network.connect(points, known.present)
+        fused = network(batch.omics, known.present, self.n_clusters, generator=generator, connected=connected)
         with torch.autocast(known.present.device.type, enabled=False):
             return self.stages["loss"](fused, known), fused, known
 
     def training_step(self, batch: Batch, batch_index: int) -> Tensor:
-        # Dropout in a custom stage must resume alike too.
+        # Seeded by the step, dropout in a custom stage draws the same in a resumed run.
         reseed = torch.cuda.manual_seed if self.on_gpu else torch.default_generator.manual_seed
         reseed(self.seed + self.global_step)
         loss = self(batch)[0]
@@ -88,10 +87,6 @@ class FusionTraining(LightningModule):
         if row["held_out_loss"] < best:
             self.best_epoch = len(self.history)
             self._best_state = {name: values.clone() for name, values in self.stages.state_dict().items()}
-        self._stop_if_stalled()
-
-    def on_train_start(self) -> None:
-        self._stop_if_stalled()  # the checkpoint may be that of a finished run
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         fast: list[Tensor] = []
@@ -117,7 +112,3 @@ class FusionTraining(LightningModule):
             state["best_epoch"],
             state["best_state"],
         )
-
-    def _stop_if_stalled(self) -> None:
-        if len(self.history) - self.best_epoch >= self.patience:
-            self.trainer.should_stop = True

@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 
 from stratify import InputError, read_clinical
-from stratify.data.clinical.covariates import CovariateEncoder, column_type
+from stratify.data.clinical.covariates import CovariateEncoder
+from stratify.data.clinical.variables import column_type
 from stratify.data.io.tables import read_text_table
 
 

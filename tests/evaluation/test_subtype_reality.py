@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from stratify import Cohort, ICluF
+from stratify.data.clinical.groups import as_groups
 from stratify.data.prepare.preprocessor import Preprocessor
 from stratify.data.synthetic import make_cohort
-from stratify.evaluation.groups import as_groups
 from stratify.evaluation.structure import single_cluster_test
 from stratify.evaluation.subtypes import EvidenceOptions, evaluate_subtypes
 from stratify.evaluation.survival import logrank

@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stratify.evaluation.clinical import as_variable, associate, clinical_association
-from stratify.evaluation.groups import as_groups
+from stratify.data.clinical.groups import as_groups
+from stratify.data.clinical.variables import as_variable
+from stratify.evaluation.clinical import associate, clinical_association
 from stratify.evaluation.options import EvidenceOptions
 from stratify.evaluation.statistics import adjust_p, cramers_v
 from stratify.evaluation.survival import analyse_survival, hazard_ratios, logrank, with_groups

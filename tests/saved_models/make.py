@@ -1,11 +1,20 @@
-"""Save a small model of every estimator, with its predictions. Run once for each new format version."""
+"""Save small models of every estimator and stage, with what they predict: python tests/saved_models/make.py"""
 
 from pathlib import Path
 
+import torch
+from custom import Cauchy, ScaledAgreement, Toolbox, record
+
 import stratify
+from stratify import nn
 from stratify.data.synthetic import make_cohort
 from stratify.persistence.folder import FORMAT_VERSION
 
+LOSS = nn.MixedLoss(
+    [nn.AgreementLoss(), nn.SurvivalLoss(nn.CoxHead(3, ties="breslow", penalty=0.1)), ScaledAgreement(50)],
+    [0.5, 0.3, 0.2],
+)
+ENCODER = torch.nn.Sequential(torch.nn.LazyLinear(4), torch.nn.Tanh())
 ESTIMATORS = {
     "auto": stratify.Stratifier(2, adjust=["sex"]),
     "icluf": stratify.ICluF(),
@@ -18,17 +27,24 @@ ESTIMATORS = {
     "consensus": stratify.ConsensusClustering(2),
     "scfa_risk": stratify.SCFARisk(n_repeats=1),
     "cox": stratify.CoxRisk(covariates=["age", "sex", "stage"]),
+    "learned_stages": stratify.LearnedFusion(
+        2, objective="mixed", max_epochs=2, encoder=nn.ResidualEncoder(3), loss=LOSS
+    ),
+    "learned_custom": stratify.LearnedFusion(2, max_epochs=2, encoder={"mrna": ENCODER}, kernel=Cauchy(0.5)),
+    "icluf_toolbox": stratify.ICluF(2, kernel=Toolbox(), compare=(3,), track_silhouette=True),
+    "scfa_risk_merged": stratify.SCFARisk(protocol="merged", n_repeats=1),
 }
 
 if __name__ == "__main__":
     folder = Path(__file__).parent / f"version_{FORMAT_VERSION}"
-    (folder / "predictions").mkdir(parents=True)
-    (folder / "new_patients").mkdir()
+    for part in ("predictions", "records", "new_patients"):
+        (folder / part).mkdir(parents=True)
     cohort = make_cohort(56, 2, n_features=(24, 20, 20), separation=2, missing=0.1)
     train, new = cohort.select(cohort.patients[:50]), cohort.select(cohort.patients[50:])
     for name, table in {**new.omics, "clinical": new.clinical}.items():
         table.to_csv(folder / "new_patients" / f"{name}.csv")
+    new = stratify.read_cohort(folder / "new_patients")
     for name, estimator in ESTIMATORS.items():
         estimator.fit(train).save(folder / "models" / name)
-        predicted = estimator.predict_table(stratify.read_cohort(folder / "new_patients"))
-        predicted.to_csv(folder / "predictions" / f"{name}.csv")
+        estimator.predict_table(new).to_csv(folder / "predictions" / f"{name}.csv")
+        record(estimator, new).to_csv(folder / "records" / f"{name}.csv", float_format="%.7g")

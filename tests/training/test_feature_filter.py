@@ -6,10 +6,10 @@ from functools import partial
 
 import pytest
 import torch
+from stratify.methods.views import ProfileView
 
 from stratify.data.io.read import read_cohort
 from stratify.data.prepare.preprocessor import Preprocessor
-from stratify.methods.views import ProfileView
 from stratify.nn.autoencoder import NonNegativeAutoencoder
 from stratify.training.autoencoder import AutoencoderTraining, score_features
 from stratify.training.runner import quiet_trainer

@@ -9,8 +9,9 @@ import pandas as pd
 from speed_suite.case import Case
 from speed_suite.inputs import SEED, SIZES, K, generated
 from speed_suite.sides import Job, call
+from stratify.data.clinical.variables import as_variable
 from stratify.data.cohort import Cohort
-from stratify.evaluation.clinical import as_variable, clinical_association
+from stratify.evaluation.clinical import clinical_association
 from stratify.evaluation.confounders import check_confounders
 from stratify.evaluation.drivers import forest_importance, marker_features
 from stratify.evaluation.mutations import mutation_frequencies

@@ -13,10 +13,9 @@ from speed_suite.inputs import SEED, SIZES, generated, load, omics_of, seeded, s
 from speed_suite.sides import Job, call, external, published
 from stratify.data.prepare.preprocessor import Preprocessor
 from stratify.data.synthetic import make_cohort
-from stratify.methods.factors import NOISE, FactorEnsemble
+from stratify.methods.factors import MAX_CANDIDATES, NOISE, factor_schedule, fit_factors
 from stratify.methods.risk.scfa_risk import SCFARisk
 from stratify.methods.subtyping.scfa import N_STARTS, SCFA
-from stratify.methods.views import MAX_CANDIDATES
 from stratify.nn.factor_analysis import FactorAnalysis
 from stratify.training.autoencoder import score_features
 
@@ -32,7 +31,7 @@ PACKAGE_SECONDS: dict[str, dict[str, float]] = {
 
 def loadings(n: int, factor_counts: range = range(5, 11)) -> Tensor:
     prepared = Preprocessor().fit_transform(generated(n))
-    return FactorEnsemble(factor_counts).fit_transform(prepared, generator=seeded()).loadings
+    return fit_factors(prepared, factor_schedule(factor_counts, 3), seeded())[1].loadings
 
 
 def _correlations(step: int = 1) -> dict[str, Tensor]:

@@ -42,7 +42,7 @@ def run_task(run: Run) -> dict[str, Any]:
 
 def _read_patients(run: Run, preprocessor: Preprocessor, matching: dict[str, Any]) -> Cohort:
     """The new cohort, without the patients who have none of the model's omics."""
-    features = [name for recipe in preprocessor.recipes_.values() for name in recipe.features]
+    features = [name for names in preprocessor.features.values() for name in names]
     features += [name for pair in name_pairs(matching["feature_map"]) for name in pair]
     with run.terminal.step(f"Reading {data_name(run.settings['data'])}"):
         cohort = load_all_patients(run.settings["data"], features)

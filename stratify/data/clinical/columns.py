@@ -47,13 +47,14 @@ def with_unique_names(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def find_column(clinical: pd.DataFrame | None, name: str) -> pd.Series:
-    """A column by its name in any letter case, or by a standard name such as age or stage."""
+    """A column by its name in any letter case, or by another name for age, sex, stage or grade."""
     if clinical is None:
         raise InputError(f"The column {name!r} is needed, but the cohort has no clinical table. Add one.")
     if name in clinical:
         return clinical[name]
     keys = {column_key(column): column for column in reversed(clinical.columns)}
-    for key in STANDARD_NAMES.get(column_key(name), (column_key(name),)):
+    synonyms = next((names for names in STANDARD_NAMES.values() if column_key(name) in names), ())
+    for key in (column_key(name), *synonyms):
         if key in keys:
             return clinical[keys[key]]
     raise InputError(f"The clinical table has no column {name!r}. It has {examples(clinical.columns, 20)}.")

@@ -1,22 +1,52 @@
-"""The one validator of survival data."""
+"""Follow-up, in the one form that models and tests take it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
+import torch
+from torch import Tensor
 
 from stratify.data.cohort import Cohort
 from stratify.data.wording import count
 from stratify.errors import InputError
+from stratify.storable import storable
 
 
+@storable
 @dataclass(frozen=True)
 class Survival:
-    """Arrays over a cohort's patients. `usable` marks those with a known event and a positive time."""
+    """The follow-up of n patients. It is usable where the event is known and the time is positive."""
 
-    time: np.ndarray
-    event: np.ndarray
-    usable: np.ndarray
-    unit: str | None
+    patients: pd.Index
+    time: Tensor  # (n,) float64, NaN without usable follow-up
+    event: Tensor  # (n,) bool, False for the censored and without usable follow-up
+    unit: str | None = None
+
+    @property
+    def usable(self) -> Tensor:
+        return ~self.time.isnan()
+
+    @property
+    def n_events(self) -> int:
+        return int(self.event.sum())
+
+    def select(self, rows: Tensor) -> "Survival":
+        """Keep the patients at these positions, or those that a mask marks."""
+        patients, rows = self.patients[rows.cpu().numpy()], rows.to(self.time.device)
+        return Survival(patients, self.time[rows], self.event[rows], self.unit)
+
+    def of_patients(self, patients: pd.Index) -> "Survival":
+        """Keep these patients, in this order."""
+        return self.select(torch.from_numpy(self.patients.get_indexer_for(patients)))
+
+    def to(self, device: torch.device) -> "Survival":
+        return replace(self, time=self.time.to(device), event=self.event.to(device))
+
+    def to_frame(self) -> pd.DataFrame:
+        """The columns time and event, for the patients with usable follow-up."""
+        columns = {"time": self.time.cpu().numpy(), "event": self.event.cpu().numpy()}
+        return pd.DataFrame(columns, self.patients).dropna()
 
 
 def has_survival(cohort: Cohort) -> bool:
@@ -25,6 +55,7 @@ def has_survival(cohort: Cohort) -> bool:
 
 
 def survival_of(cohort: Cohort, *, min_events: int = 1) -> Survival:
+    """The follow-up of all of a cohort's patients, or an error that says what is lacking."""
     source = cohort.sources["clinical"]
     if cohort.clinical is None:
         raise InputError("Survival is needed: add a clinical table with the columns time and event.")
@@ -33,12 +64,11 @@ def survival_of(cohort: Cohort, *, min_events: int = 1) -> Survival:
             f"{source} has no survival: name two columns time and event, or set time_column and event_column."
         )
     survival = _survival(cohort)
-    events = int(survival.event.sum())
-    if events < min_events or not survival.usable.any():
+    if survival.n_events < min_events or not survival.usable.any():
         raise InputError(
-            f"{source} has {count(events, 'event')} among {count(survival.usable.sum(), 'patient')} with a "
-            f"positive follow-up time, and at least {min_events} must be observed. "
-            "Use more patients or another endpoint."
+            f"{source} has {count(survival.n_events, 'event')} among "
+            f"{count(int(survival.usable.sum()), 'patient')} with a positive follow-up time, and at least "
+            f"{min_events} must be observed. Use more patients or another endpoint."
         )
     return survival
 
@@ -49,6 +79,7 @@ def _has_columns(cohort: Cohort) -> bool:
 
 def _survival(cohort: Cohort) -> Survival:
     assert cohort.clinical is not None
-    time, event = (cohort.clinical[name].to_numpy(float, copy=True) for name in ("time", "event"))
+    time, event = (cohort.clinical[name].to_numpy(float) for name in ("time", "event"))
     usable = (time > 0) & ~np.isnan(event)
-    return Survival(time, (event == 1) & usable, usable, cohort.time_unit)
+    time, event = np.where(usable, time, np.nan), usable & (event == 1)
+    return Survival(cohort.patients, torch.from_numpy(time), torch.from_numpy(event), cohort.time_unit)

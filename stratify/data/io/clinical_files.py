@@ -8,17 +8,14 @@ from typing import Any
 import pandas as pd
 
 from stratify.data.clinical.columns import MISSING, tidy_clinical, with_unique_names
-from stratify.data.clinical.endpoints import column_key, is_survival_column
-from stratify.data.ids import BARCODE, Sample, one_row_per_patient, parse_sample, patient_ids
+from stratify.data.clinical.endpoints import column_key
+from stratify.data.clinical.id_column import find_id_column, index_by_column, is_attribute
+from stratify.data.ids import BARCODE, Sample, one_row_per_patient, parse_sample
 from stratify.data.io.formats.numbers import decimal_mark, is_number, plain_number
 from stratify.data.io.tables import read_text_table
 from stratify.data.wording import examples
 from stratify.errors import InputError
 
-ID_NAME = re.compile(
-    r"(bcr)?(patient|sample|case|subject|participant|donor)?(submitter)?(p?id|barcode|identifier|name)?"
-)
-ATTRIBUTE_NAMES = ("label", "age", "sex", "gender", "stage", "grade")
 EXTRA_HEADER = re.compile(r"composite element ref|cde_id:.*|bcr_patient_(barcode|uuid)", flags=re.IGNORECASE)
 
 
@@ -37,31 +34,13 @@ def read_cells(path: Path) -> pd.DataFrame:
     return table
 
 
-def is_id_name(name: object) -> bool:
-    return bool(ID_NAME.fullmatch(column_key(name)))
-
-
 def index_by_id(cells: pd.DataFrame, source: str, samples: Iterable[str] = ()) -> pd.DataFrame:
-    """Index by the column that has most of `samples`, or else by the first that is named like an id."""
-    known = patient_ids(samples).unique()
-
-    def rank(position: int) -> tuple[int, bool, bool]:
-        column = cells.iloc[:, position]
-        named = is_id_name(column.name)
-        # Ages and counts would match ids that are numbers.
-        eligible = len(known) and (named or position == 0 or not is_number(column.iloc[0]))
-        shared = known.isin(patient_ids(column.unique())).sum() if eligible else 0
-        return shared, named and column.is_unique, named
-
-    candidates = [position for position, name in enumerate(cells.columns) if not _is_attribute(name)]
-    if not candidates:
+    """Index a table of text by its column of ids, and respell its numbers."""
+    if (position := find_id_column(cells, samples)) is None:
         raise InputError(
             f"{source} has no column of ids, only {examples(cells.columns, 10)}. Add one named patient."
         )
-    position = max(candidates, key=rank)
-    ids = pd.Index(cells.iloc[:, position], name=cells.columns[position] or None)
-    table = cells.iloc[:, [c for c in range(cells.shape[1]) if c != position]].set_axis(ids)
-    table = _with_plain_numbers(table, cells.attrs.get("separator", "\t"), source)
+    table = _with_plain_numbers(index_by_column(cells, position), cells.attrs.get("separator", "\t"), source)
     table.attrs = {}
     return table
 
@@ -103,17 +82,13 @@ def possible_ids(cells: pd.DataFrame, source: str) -> list[str]:
     return [*index_by_id(cells, source).index, *(name for column in names for name in column)]
 
 
-def _is_attribute(name: str) -> bool:
-    return name.lower() in ATTRIBUTE_NAMES or is_survival_column(name)
-
-
 def _has_attributes_in_rows(table: pd.DataFrame) -> bool:
     header, first = list(table.columns[1:]), table.iloc[:500, 0]
     if 2 * sum(bool(BARCODE.fullmatch(name)) for name in header) > len(header):
         return True
     if column_key(table.columns[0]) in ("attribname", "hybridizationref"):
-        return not any(map(_is_attribute, header))
-    return any(map(_is_attribute, first)) and not any(map(_is_attribute, table.columns))
+        return not any(map(is_attribute, header))
+    return any(map(is_attribute, first)) and not any(map(is_attribute, table.columns))
 
 
 def _with_plain_numbers(table: pd.DataFrame, separator: str, source: str) -> pd.DataFrame:

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from stratify.data.io.formats import text
-from stratify.data.io.formats.layout import find_id_column, lacks_corner
+from stratify.data.io.formats.layout import lacks_corner, skip_row_numbers
 from stratify.data.io.formats.parquet import read_parquet
 from stratify.data.limits import MAX_TEXT_TABLE
 from stratify.errors import InputError
@@ -38,7 +38,7 @@ def read_text_table(path: str | Path) -> pd.DataFrame:
                 f"{len(header)}. Quote the values that have a separator in them."
             )
     body = [[*row, *[""] * (len(header) - len(row))] for row in body if row != header]
-    first = find_id_column(header, body)
+    first = skip_row_numbers(header, body)
     columns = [c for c in range(first, len(header)) if header[c] or any(row[c] for row in body)]
     table = pd.DataFrame([[row[c] for c in columns] for row in body], columns=[header[c] for c in columns])
     table.attrs["separator"] = separator

@@ -1,11 +1,18 @@
 """A cohort as tensors, ready for a method."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import pandas as pd
 import torch
 from torch import Tensor
+
+from stratify.data.clinical.survival import Survival, survival_of
+from stratify.data.cohort import Cohort
+
+if TYPE_CHECKING:
+    from stratify.data.prepare.preprocessor import Preprocessor
 
 
 @dataclass(frozen=True)
@@ -20,18 +27,37 @@ class Prepared:
     present: Tensor
     features: dict[str, pd.Index]
     kinds: dict[str, str]
-    notes: list[str] = field(default_factory=list)
+    notes: list[str]
+    cohort: Cohort  # where the patients come from; `select` leaves it whole
+    preprocessor: "Preprocessor"
+
+    @property
+    def clinical(self) -> pd.DataFrame | None:
+        """The clinical table's rows for these patients."""
+        return None if self.cohort.clinical is None else self.cohort.clinical.loc[self.patients]
+
+    def survival(self, min_events: int = 1) -> Survival:
+        """These patients' follow-up, on their device. The cohort must have that many events."""
+        survival = survival_of(self.cohort, min_events=min_events)
+        return survival.of_patients(self.patients).to(self.present.device)
 
     def to(self, device: torch.device | str) -> "Prepared":
         omics = {name: values.to(device) for name, values in self.omics.items()}
         return replace(self, omics=omics, present=self.present.to(device))
 
     def select(self, rows: Tensor) -> "Prepared":
-        """Keep the patients at these positions."""
+        """Keep the patients at these positions, or those that a mask marks."""
         patients = self.patients[rows.cpu().numpy()]
         rows = rows.to(self.present.device)
         omics = {name: values[rows] for name, values in self.omics.items()}
         return replace(self, patients=patients, omics=omics, present=self.present[rows])
+
+    def keep_usable(self) -> "Prepared":
+        """Leave out the patients without any omic, from the cohort too, whose notes then name them."""
+        usable = self.present.any(1)
+        if usable.all() or not usable.any():
+            return self
+        return replace(self.select(usable), cohort=self.cohort.keep_usable(usable.cpu().numpy()))
 
     def select_omics(self, names: Iterable[str]) -> "Prepared":
         """Keep these omics and all patients, also those who have none of them."""

@@ -27,6 +27,10 @@ class Preprocessor:
     `max_zero_share` also drops expression features that are zero in over that share of the patients.
     """
 
+    encoder_: CovariateEncoder | None  # of the columns in `adjust`
+    recipes_: dict[str, OmicRecipe]
+    effects_: dict[str, tuple[np.ndarray, np.ndarray]]  # by omic: the design's (q,) centre, (q, p) effects
+
     def __init__(self, *, adjust: Iterable[str] = (), max_zero_share: float | None = None) -> None:
         self.adjust = [adjust] if isinstance(adjust, str) else list(adjust or ())
         self.max_zero_share = max_zero_share
@@ -40,15 +44,14 @@ class Preprocessor:
         if self.adjust:
             self.encoder_ = CovariateEncoder(self.adjust, codes_as_levels=True).fit(cohort.clinical)
         design = self._design(cohort)
-        self.recipes_: dict[str, OmicRecipe] = {}
-        self.effects_: dict[str, tuple[np.ndarray, np.ndarray]] = {}
+        self.recipes_, self.effects_ = {}, {}
         omics, notes = {}, list[str]()
         for name, frame in cohort.omics.items():
             recipe = self.recipes_[name] = OmicRecipe(name, cohort.sources[name])
             values, kept = recipe.fit(frame, cohort.kinds.get(name), self.max_zero_share)
             positions = _positions(cohort, name, kept, notes)
-            if design is not None and recipe.kind != "binary":
-                centre, effects = self.effects_[name] = _regress(values, design[positions], recipe.mean)
+            if design is not None and recipe.kind_ != "binary":
+                centre, effects = self.effects_[name] = _regress(values, design[positions], recipe.mean_)
                 values = values.copy() if np.may_share_memory(values, frame.to_numpy()) else values
                 _subtract(values, design[positions] - centre, effects)
             omics[name] = _spread_out(values, positions, len(cohort)), positions
@@ -66,7 +69,7 @@ class Preprocessor:
                 notes.append(f"Training had no {column} {examples(levels)}: that effect is not removed.")
         omics = {}
         for name, recipe in self.recipes_.items():
-            values, positions = np.zeros((0, len(recipe.features)), np.float32), np.zeros(0, np.intp)
+            values, positions = np.zeros((0, len(recipe.features_)), np.float32), np.zeros(0, np.intp)
             if (given := given_as.get(name)) is not None:
                 values, kept = recipe.apply(cohort, given, pairs, notes, standardize=standardize)
                 positions = _positions(cohort, given, kept, notes)
@@ -78,21 +81,26 @@ class Preprocessor:
             omics[name] = _spread_out(values, positions, len(cohort)), positions
         return self._prepared(cohort, omics, notes)
 
+    @property
+    def features(self) -> dict[str, pd.Index]:
+        """The kept features of each omic."""
+        return {name: recipe.features_ for name, recipe in self.recipes_.items()}
+
     def summary(self) -> pd.DataFrame:
         """What was done, with a row for each omic."""
         rows = {}
         for name, recipe in self.recipes_.items():
-            dropped = [f"{n:,} {reason}" for reason, n in recipe.dropped.items()]
-            if repeats := recipe.n_features_read - len(recipe.features) - len(recipe.dropped_features):
+            dropped = [f"{n:,} {reason}" for reason, n in recipe.dropped_.items()]
+            if repeats := recipe.n_features_read_ - len(recipe.features_) - len(recipe.dropped_features_):
                 dropped.append(f"{repeats:,} merged with a namesake")
             rows[name] = {
-                "kind": recipe.kind,
+                "kind": recipe.kind_,
                 "transform": recipe.transform_name,
-                "patients": recipe.n_patients,
-                "features read": recipe.n_features_read,
-                "features kept": len(recipe.features),
+                "patients": recipe.n_patients_,
+                "features read": recipe.n_features_read_,
+                "features kept": len(recipe.features_),
                 "dropped": ", ".join(dropped) or "none",
-                "gaps filled": recipe.n_filled,
+                "gaps filled": recipe.n_filled_,
             }
             if self.adjust:
                 rows[name]["adjusted for"] = ", ".join(self.adjust) if name in self.effects_ else "nothing"
@@ -129,9 +137,11 @@ class Preprocessor:
             patients=cohort.patients,
             omics={name: torch.from_numpy(values) for name, (values, _) in omics.items()},
             present=torch.from_numpy(present),
-            features={name: recipe.features for name, recipe in self.recipes_.items()},
-            kinds={name: recipe.kind for name, recipe in self.recipes_.items()},
+            features=self.features,
+            kinds={name: recipe.kind_ for name, recipe in self.recipes_.items()},
             notes=notes,
+            cohort=cohort,
+            preprocessor=self,
         )
 
 

@@ -31,6 +31,21 @@ SAMPLE_SIZE = 101
 class OmicRecipe:
     """`fit` and `apply` return the prepared rows, and a mask of the table's rows that they belong to."""
 
+    kind_: str
+    features_: pd.Index  # those that are kept
+    dropped_features_: pd.Index
+    dropped_: dict[str, int]  # their number, by reason
+    n_features_read_: int
+    n_patients_: int
+    n_filled_: int
+    minimum_: float  # of the values as given
+    maximum_: float
+    median_: np.ndarray  # (p,) after any logarithm, as are the next two
+    mean_: np.ndarray
+    spread_: np.ndarray
+    library_shares_: np.ndarray  # for counts: (p,) each feature's share of all reads
+    library_size_: float  # for counts: the median total
+
     def __init__(self, name: str, source: str) -> None:
         self.name, self.source = name, source
 
@@ -38,7 +53,7 @@ class OmicRecipe:
         self, frame: pd.DataFrame, kind: str | None, max_zero_share: float | None
     ) -> tuple[np.ndarray, np.ndarray]:
         given, names = frame.to_numpy(), frame.columns
-        self.n_features_read = len(names)
+        self.n_features_read_ = len(names)
         values = given
         if not names.is_unique:
             codes, names = pd.factorize(names)
@@ -51,7 +66,7 @@ class OmicRecipe:
             low, high, has_gaps = column_range(values)
         gaps = count_per_column(values, np.isnan) if has_gaps else np.zeros(len(names), dtype=int)
 
-        self.dropped: dict[str, int] = {}
+        self.dropped_ = {}
         kept = np.ones(len(names), dtype=bool)
         summaries = np.zeros(len(names), dtype=bool)
         positions = names.get_indexer(COUNTING_SUMMARIES)
@@ -61,51 +76,51 @@ class OmicRecipe:
         self._drop(kept, ~(high > low), "constant")
 
         sample = _sample_rows(frame.index[rows])
-        self.minimum, self.maximum = float(low[kept].min()), float(high[kept].max())
-        self.kind = kind or detect_kind(
+        self.minimum_, self.maximum_ = float(low[kept].min()), float(high[kept].max())
+        self.kind_ = kind or detect_kind(
             _take(values, sample, kept), low[kept], high[kept], self.name, self.source
         )
-        if self.kind in EXPRESSION:
-            floor = min(self.minimum, 0) if self.kind == "log" else 0
+        if self.kind_ in EXPRESSION:
+            floor = min(self.minimum_, 0) if self.kind_ == "log" else 0
             detected = count_per_column(values, lambda block: block > floor)
             needed = max(MIN_DETECTED, MIN_DETECTED_SHARE * len(values))
             self._drop(kept, detected < needed, "rarely detected")
             if max_zero_share is not None:
                 zeros = len(values) - gaps - detected
                 self._drop(kept, zeros > max_zero_share * len(values), f"zero in over {max_zero_share:.0%}")
-        self.features, self.dropped_features = names[kept], names[~kept]
-        self.n_patients, self.n_filled = len(values), int(gaps[kept].sum())
+        self.features_, self.dropped_features_ = names[kept], names[~kept]
+        self.n_patients_, self.n_filled_ = len(values), int(gaps[kept].sum())
 
         if not kept.all():
             values = values.compress(kept, axis=1)
-        elif values is given and (self.kind in UNLOGGED or self.n_filled):
+        elif values is given and (self.kind_ in UNLOGGED or self.n_filled_):
             values = values.copy()
-        if self.kind == "counts":
-            self.library_shares = _library_shares(values)
-            self.library_size = float(np.median(_library_sizes(values, self.library_shares)))
+        if self.kind_ == "counts":
+            self.library_shares_ = _library_shares(values)
+            self.library_size_ = float(np.median(_library_sizes(values, self.library_shares_)))
         self._take_logarithm(values)
-        self.median = column_medians(values[sample])
-        if len(sample) < len(values) and self.n_filled:
-            self.median[gaps[kept] > 0] = column_medians(values, np.flatnonzero(gaps[kept]))
-        if self.n_filled:
+        self.median_ = column_medians(values[sample])
+        if len(sample) < len(values) and self.n_filled_:
+            self.median_[gaps[kept] > 0] = column_medians(values, np.flatnonzero(gaps[kept]))
+        if self.n_filled_:
             self._fill(values)
-        self.mean, self.spread = column_moments(values, self.median)
+        self.mean_, self.spread_ = column_moments(values, self.median_)
         return values, rows
 
     def apply(
         self, cohort: Cohort, name: str, pairs: list[tuple[str, str]], notes: list[str], *, standardize: bool
     ) -> tuple[np.ndarray, np.ndarray]:
         frame, source, kind = cohort.omics[name], cohort.sources[name], cohort.kinds.get(name)
-        columns, targets = match_features(frame.columns, self.features, pairs, self.dropped_features)
-        matched = np.bincount(targets, minlength=len(self.features)) > 0
-        values = merge_columns(frame.to_numpy(), columns, targets, len(matched), self.kind)
+        columns, targets = match_features(frame.columns, self.features_, pairs, self.dropped_features_)
+        matched = np.bincount(targets, minlength=len(self.features_)) > 0
+        values = merge_columns(frame.to_numpy(), columns, targets, len(matched), self.kind_)
         if cohort.formats[name] == "MAF" and matched.any():  # which lists only the genes that are mutated
             values[:, ~matched], matched[:] = 0, True
         if matched.mean() < MIN_OVERLAP:
             raise InputError(
                 f"{source} has {matched.sum():,} of the model's {len(matched):,} {self.name} features, and "
                 f"an overlap under half is too little. Its names look like {examples(frame.columns[:2])}, "
-                f"the model's like {examples(self.features[~matched][:2])}. Use the same ids, or give a "
+                f"the model's like {examples(self.features_[~matched][:2])}. Use the same ids, or give a "
                 "table that pairs them as feature_map."
             )
         if not matched.all():
@@ -114,7 +129,7 @@ class OmicRecipe:
             )
         rows = gap_counts(values) - (~matched).sum() <= MAX_PATIENT_GAPS * matched.sum()
         values = values if rows.all() else values[rows]
-        if len(values) and standardize and self.kind != "binary":
+        if len(values) and standardize and self.kind_ != "binary":
             self._standardize(values, frame.index[rows], source, kind)
         elif len(values):
             self._check_scale(values, frame.index[rows], source, notes)
@@ -124,43 +139,43 @@ class OmicRecipe:
 
     @property
     def transform_name(self) -> str:
-        if self.kind == "counts":
-            return f"scaled to a library size of {self.library_size:,.0f}, then log2(x + 1)"
-        return "log2(x + 1)" if self.kind == "linear" else "none"
+        if self.kind_ == "counts":
+            return f"scaled to a library size of {self.library_size_:,.0f}, then log2(x + 1)"
+        return "log2(x + 1)" if self.kind_ == "linear" else "none"
 
     def _drop(self, kept: np.ndarray, unwanted: np.ndarray, reason: str) -> None:
         if n_dropped := int(np.count_nonzero(kept & unwanted)):
-            self.dropped[reason] = n_dropped
+            self.dropped_[reason] = n_dropped
             kept &= ~unwanted
         if not kept.any():
-            reasons = ", ".join(f"{n:,} {why}" for why, n in self.dropped.items())
+            reasons = ", ".join(f"{n:,} {why}" for why, n in self.dropped_.items())
             raise InputError(
                 f"{self.source} has no usable feature ({reasons}). "
                 "Check its values and its number of patients, or leave this omic out."
             )
 
     def _take_logarithm(self, values: np.ndarray) -> None:
-        if self.kind == "counts":
-            _log_in_place(values, self.library_size / _library_sizes(values, self.library_shares))
-        elif self.kind == "linear":
+        if self.kind_ == "counts":
+            _log_in_place(values, self.library_size_ / _library_sizes(values, self.library_shares_))
+        elif self.kind_ == "linear":
             _log_in_place(values)
 
     def _fill(self, values: np.ndarray) -> None:
         for rows in row_blocks(values):
-            np.copyto(values[rows], self.median, where=np.isnan(values[rows]))
+            np.copyto(values[rows], self.median_, where=np.isnan(values[rows]))
 
     def _check_scale(self, values: np.ndarray, patients: pd.Index, source: str, notes: list[str]) -> None:
-        training = TrainingScale(self.kind, self.minimum, self.maximum, self.median, self.spread)
+        training = TrainingScale(self.kind_, self.minimum_, self.maximum_, self.median_, self.spread_)
         off = np.concatenate([off_scale(values[rows], training) for rows in row_blocks(values)])
         if off.mean() > 0.5:
             raise InputError(
                 f"{source} is on another scale than in training: its values run from {np.nanmin(values):.4g} "
-                f"to {np.nanmax(values):.4g}, and the model's {self.name} ({self.kind}) ran from "
-                f"{self.minimum:.4g} to {self.maximum:.4g}. Give the values in the training form or, for a "
+                f"to {np.nanmax(values):.4g}, and the model's {self.name} ({self.kind_}) ran from "
+                f"{self.minimum_:.4g} to {self.maximum_:.4g}. Give the values in the training form or, for a "
                 "whole cohort from another platform, set standardize=True."
             )
         # Scaling to the library size would make logged values pass for an ordinary patient's counts.
-        if self.kind == "counts" and (logged := patients[off][(values[off] % 1 > 0).any(axis=1)]).size:
+        if self.kind_ == "counts" and (logged := patients[off][(values[off] % 1 > 0).any(axis=1)]).size:
             raise InputError(
                 f"{source}: the values of {examples(logged)} are on another scale than the counts that the "
                 "model was fitted on. Give these patients' counts, or remove them."
@@ -186,8 +201,8 @@ class OmicRecipe:
             _log_in_place(values)
         mean, spread = column_moments(values, np.nan_to_num(column_medians(values)))
         values -= mean
-        values *= self.spread / np.where(spread > 0, spread, np.inf)
-        values += self.mean
+        values *= self.spread_ / np.where(spread > 0, spread, np.inf)
+        values += self.mean_
 
 
 def patients_with_omic(values: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """iCluF with trained feature weights, omic weights and kernels."""
 
 from collections.abc import Mapping, Sequence
-from copy import copy, deepcopy
+from copy import deepcopy
 from functools import partial
 from os import PathLike
 from typing import Any
@@ -12,13 +12,18 @@ import torch
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
-from stratify.data.cohort import Cohort, as_cohort
 from stratify.data.prepare.prepared import Prepared
-from stratify.errors import InputError
+from stratify.errors import InputError, positive_number, whole_number
 from stratify.functional.sampling import fork
-from stratify.methods.estimator import positive_number, whole_number
-from stratify.methods.learned import folds as learned_folds
-from stratify.methods.learned.stages import Encoders, build_loss, build_network, require_module, risk_head
+from stratify.methods.learned.folds import held_out_subtypes
+from stratify.methods.learned.stages import (
+    Encoders,
+    build_loss,
+    of_omics,
+    require_module,
+    risk_head,
+    trainable_network,
+)
 from stratify.methods.learned.start import (
     Sample,
     hold_out,
@@ -29,34 +34,40 @@ from stratify.methods.learned.start import (
     stages_of,
     targets_of,
 )
-from stratify.methods.subtyping.graph import eigengaps, fused_partitions, graph_clustering, largest_auto_k
+from stratify.methods.subtyping.fusion import FusionSubtyper, connect, final_head
 from stratify.methods.subtyping.icluf import ICluF
-from stratify.methods.subtyping.profiles import canonical_order
-from stratify.methods.subtyping.subtyper import Clustering, Subtyper
+from stratify.methods.subtyping.profiles import canonical_order, largest_auto_k
+from stratify.nn.cox import CoxHead
 from stratify.nn.encoders import FeatureWeights
-from stratify.nn.fusion import mean_graph
+from stratify.nn.network import FusionNetwork, OmicGraphs
 from stratify.nn.relevance import Relevance, agreement_relevance
-from stratify.nn.view import Views
 from stratify.training.global_state import global_state_kept
 
 MIN_SAMPLE = 20
 _MAX_TRAINING_K = 20
 _ICLUF_SETTINGS = ("n_neighbours", "n_iterations", "kernel", "messages", "clustering")
-_RESUMABLE = (
-    "max_epochs",
-    "trainer",
-    "device",
-    "compare",
-)  # these may change between a run and its resumption
+# These may change between a run and its resumption.
+_RESUMABLE = ("max_epochs", "trainer", "device", "compare")
 
 
-class LearnedFusion(Subtyper):
+class LearnedFusion(FusionSubtyper):
     """iCluF's stages, trained for `objective`: "agreement" between omics, "survival", or both ("mixed").
 
     `screen` starts training from closed-form estimates of the features, omics and directions that matter.
     `encoder` (one module, or one per omic by name), `kernel`, `messages`, `clustering` and `loss` replace
     stages; copies of them are trained. `trainer` holds arguments of Lightning's Trainer.
     """
+
+    description = "a learned form of iterative cluster fusion"
+
+    network_: FusionNetwork
+    risk_head_: CoxHead | None
+    feature_weights_: dict[str, pd.Series]
+    history_: pd.DataFrame | None
+    best_epoch_: int  # 0 if nothing was trained
+    eigengaps_: pd.Series | None  # of the untrained network, if it chose K
+    subtypes_by_risk_: list[int] | None
+    rank_: int  # under DDP
 
     def __init__(
         self,
@@ -84,7 +95,7 @@ class LearnedFusion(Subtyper):
         random_state: int | None = 0,
         device: str = "auto",
     ) -> None:
-        self.n_clusters = n_clusters
+        super().__init__(n_clusters, compare=compare, adjust=adjust, random_state=random_state, device=device)
         self.objective = objective
         self.survival_share = survival_share
         self.screen = screen
@@ -102,10 +113,6 @@ class LearnedFusion(Subtyper):
         self.clustering = clustering
         self.loss = loss
         self.trainer = trainer
-        self.compare = compare
-        self.adjust = adjust
-        self.random_state = random_state
-        self.device = device
 
     def predict_risk(self, data: Any, **options: Any) -> pd.Series:
         """Relative hazards, from a model that has seen survival. The options are those of `prepare`."""
@@ -115,36 +122,39 @@ class LearnedFusion(Subtyper):
     def cross_fit(self, data: Any) -> pd.DataFrame:
         """Each patient's subtype, risk and fold, from a refit on the other four folds."""
         self._require_survival()
-        return learned_folds.cross_fit(self, as_cohort(data))
+        return held_out_subtypes(self, data)
 
     def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
         """Write the fitted model to a folder that `stratify.load` opens. Under DDP only rank 0 writes."""
         check_is_fitted(self, "network_")
         if self.rank_ == 0:
-            # A lazy layer has no weights to store until it is sized.
-            Subtyper.save(copy(self).set_params(encoder=self.sized_encoders_), path, overwrite=overwrite)
+            super().save(path, overwrite=overwrite)
 
-    def _fit(self, prepared: Prepared, cohort: Cohort, generator: torch.Generator) -> None:
+    def constructor_arguments(self) -> dict[str, Any]:
+        """Callbacks, loggers and other objects belong to one run of the Trainer, and are not saved."""
+        settings = {name: value for name, value in (self.trainer or {}).items() if _is_plain(value)}
+        return super().constructor_arguments() | {"trainer": settings or None}
+
+    def fit_prepared(self, prepared: Prepared, generator: torch.Generator) -> None:
         share, epochs = self._checked_settings()
-        k, _ = self._values_of_k(prepared, cohort)
+        k, _ = self.checked_k(prepared)
         draws = fork(generator)  # the clustering must draw what iCluF would
         seed = int(torch.randint(2**31, (), generator=draws, device="cpu"))
         ordered = prepared.select(canonical_order(prepared))
-        stages = {name: getattr(self, name) for name in _ICLUF_SETTINGS}
-        self.network_, self.sized_encoders_ = build_network(
+        self.network_ = trainable_network(
             ordered,
-            ICluF(**stages),
+            ICluF(**{name: getattr(self, name) for name in _ICLUF_SETTINGS}),
             self.encoder,
             survival=share > 0,
             temperature=self.temperature,
             checkpointing=self.checkpointing,
             seed=seed,
         )
-        self.omic_names_ = list(prepared.omics)
         self.eigengaps_, self.history_, self.best_epoch_, self.rank_ = None, None, 0, 0
+        self.saw_survival_, self.subtypes_by_risk_ = share > 0, None
         self.risk_head_ = risk_head(len(prepared.omics)).to(prepared.present.device) if share else None
         chosen = random_sample(ordered, draws)
-        sample = Sample.of(chosen, cohort if share else None)
+        sample = Sample.of(chosen, with_survival=share > 0)
 
         if epochs and len(chosen.patients) < MIN_SAMPLE:
             self.notes_.append(
@@ -159,21 +169,22 @@ class LearnedFusion(Subtyper):
             if k is None:
                 # Chosen before survival is looked at, so that cross-fitting may keep it.
                 set_relevance(self.network_, agreed, sample)
-                self.eigengaps_ = self._eigengaps(chosen, *self._graphs(chosen))
-                k = int(self.eigengaps_.idxmax())
+                with torch.no_grad():
+                    connected = connect(self.network_, chosen)
+                    k, self.eigengaps_, _ = self.choose_k(connected, chosen.present.T, largest_auto_k(chosen))
             self._train(sample, k, share, seed, draws)
-            # The held-out patients have served their purpose, and now sharpen the estimates.
+            # The best epoch is chosen, so the estimates can now use the held-out patients too.
             set_relevance(self.network_, agreed, sample)
         set_prognosis(self.network_, sample, share if self.screen and self.best_epoch_ else 0)
 
-        super()._fit(prepared, cohort, generator)
+        self.network_.head = final_head(self.network_.head)
+        super().fit_prepared(prepared, generator)
         self.feature_weights_ = {
             name: pd.Series((stage.weights / stage.weights.max()).tolist(), features, name="weight")
             for (name, features), stage in zip(
                 prepared.features.items(), stages_of(self.network_, FeatureWeights), strict=True
             )
         }
-        self.saw_survival_ = bool(share)
         if share:
             by_subtype = np.log(self._risk(prepared)).groupby(self.labels_).mean()
             self.subtypes_by_risk_ = by_subtype.sort_values().index.tolist()
@@ -196,9 +207,7 @@ class LearnedFusion(Subtyper):
         )
         loss = build_loss(self.risk_head_, share) if self.loss is None else deepcopy(self.loss).to(device)
         k = min(k, _MAX_TRAINING_K, min(len(seen.present), self.batch_size) // 3)
-        training = partial(
-            FusionTraining, learning_rate=self.learning_rate, patience=self.patience, seed=seed
-        )
+        training = partial(FusionTraining, learning_rate=self.learning_rate, seed=seed)
         with torch.no_grad():
             start = training(untrained, loss, k).eval()(data.validation_batch())[0].item()
 
@@ -207,44 +216,23 @@ class LearnedFusion(Subtyper):
             name: value for name, value in self.get_params(deep=False).items() if name not in _RESUMABLE
         }
         options = {"max_epochs": self.max_epochs, **(self.trainer or {})}
-        self.rank_ = fit_fusion(run, data, device, options, repr([settings, seed]))
+        self.rank_ = fit_fusion(run, data, device, options, repr([settings, seed]), patience=self.patience)
         self.history_ = pd.DataFrame([{"held_out_loss": start}, *run.history]).rename_axis("epoch")
         self.best_epoch_ = run.best_epoch
 
     def _agreement(self, sample: Sample, share: float) -> Relevance | None:
         return agreement_relevance(sample.omics, sample.present) if self.screen and share < 1 else None
 
-    def _cluster(
-        self, prepared: Prepared, k: int | None, others: Sequence[int], generator: torch.Generator
-    ) -> Clustering:
-        views, graphs, weights = self._graphs(prepared)
-        scores = None
-        if k is None:
-            scores = (
-                self._eigengaps(prepared, views, graphs, weights)
-                if self.eigengaps_ is None
-                else self.eigengaps_
-            )
-            k = int(scores.idxmax())
-        ks = list(dict.fromkeys([k, *others]))
-        partitions = fused_partitions(
-            self.network_.fusion, graphs, views.present, ks, generator, weights=weights
-        )
-        return graph_clustering(
-            k, partitions, views, weights, k_scores=scores, omic_weights=weights / weights.sum()
-        )
+    def build_network(self, prepared: Prepared) -> FusionNetwork:
+        trained = list(self.preprocessor_.recipes_)
+        return of_omics(self.network_, [trained.index(name) for name in prepared.omics])
 
-    @torch.no_grad()
-    def _graphs(self, prepared: Prepared) -> tuple[Views, Tensor, Tensor]:
-        """The network's views, graphs and weights for any patients, and for any of its omics."""
-        network, omics = self.network_, [self.omic_names_.index(name) for name in prepared.omics]
-        encoders, values = [network.encoders[omic] for omic in omics], list(prepared.omics.values())
-        views = Views.of(encoders, list(range(len(omics))), values, prepared.present)
-        return views, network.graphs(views.distances, views.present, omics), network.weights[omics]
-
-    @staticmethod
-    def _eigengaps(prepared: Prepared, views: Views, graphs: Tensor, weights: Tensor) -> pd.Series:
-        return eigengaps(mean_graph(graphs, views.present, weights), largest_auto_k(prepared))
+    def choose_k(
+        self, connected: OmicGraphs, present: Tensor, largest: int
+    ) -> tuple[int, pd.Series, list[str]]:
+        if self.eigengaps_ is None:
+            return super().choose_k(connected, present, largest)
+        return int(self.eigengaps_.idxmax()), self.eigengaps_, []
 
     @torch.no_grad()
     def _risk(self, prepared: Prepared) -> pd.Series:
@@ -274,3 +262,9 @@ class LearnedFusion(Subtyper):
             require_module(name, getattr(self, name))
         epochs = (self.trainer or {}).get("max_epochs", self.max_epochs)
         return shares[self.objective], whole_number("max_epochs", epochs, 0)
+
+
+def _is_plain(value: object) -> bool:
+    if isinstance(value, Mapping | list | tuple):
+        return all(map(_is_plain, value.values() if isinstance(value, Mapping) else value))
+    return isinstance(value, str | int | float | PathLike | None)

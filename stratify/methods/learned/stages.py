@@ -8,7 +8,7 @@ from torch import nn
 
 from stratify.data.prepare.prepared import Prepared
 from stratify.errors import InputError
-from stratify.methods.subtyping.graph import DIFFUSION_TIME
+from stratify.methods.subtyping.fusion import DIFFUSION_TIME
 from stratify.methods.subtyping.icluf import ICluF
 from stratify.nn.cox import CoxHead
 from stratify.nn.encoders import FeatureWeights, PrognosticIndex
@@ -21,7 +21,7 @@ Encoders = nn.Module | Mapping[str, nn.Module] | None
 _START_LOG_HAZARD = 0.5  # per standard deviation of the prognostic index
 
 
-def build_network(
+def trainable_network(
     prepared: Prepared,
     fixed: ICluF,
     encoder: Encoders,
@@ -30,31 +30,35 @@ def build_network(
     temperature: float,
     checkpointing: bool,
     seed: int,
-) -> tuple[FusionNetwork, dict[str, nn.Module] | None]:
-    """Copies of the stages of `fixed`, made trainable, behind feature weights and each omic's `encoder`.
-
-    Also returns the encoders by omic, sized but untrained.
-    """
-    affinity, fusion = deepcopy(fixed._stages())
-    assert isinstance(affinity.kernel, nn.Module)
+) -> FusionNetwork:
+    """Copies of the stages of `fixed`, made trainable, behind feature weights and each omic's `encoder`."""
+    graph, fusion = fixed.stages()
     fusion.checkpointing = checkpointing
     fusion.neighbourhood.requires_grad_()
     if fixed.kernel is None:
-        affinity.kernel.requires_grad_()
+        graph.requires_grad_()
     head = KMeans(temperature=temperature) if fixed.clustering is None else fusion.clustering
 
-    own = _sized_encoders(encoder, prepared, seed)
-    encoders = []
+    own, encoders = _sized_encoders(encoder, prepared, seed), []
     for (name, values), present in zip(prepared.omics.items(), prepared.present.T, strict=True):
-        stages = nn.Sequential(FeatureWeights(values, present))
+        stages = nn.Sequential(FeatureWeights().fit(values, present))
         if survival:
             stages.append(PrognosticIndex(values.shape[1]))
-        encoders.append(stages.append(deepcopy(own[name])) if name in own else stages)
-    kernels = [deepcopy(affinity.kernel) for _ in encoders]
-    network = FusionNetwork(
-        encoders, kernels, fusion, SpectralEmbedding(diffusion_time=DIFFUSION_TIME), head, fixed.n_neighbours
-    )
-    return network.to(prepared.present.device).eval(), own or None
+        encoders.append(stages.append(own[name]) if name in own else stages)
+    graphs = [deepcopy(graph) for _ in encoders]
+    network = FusionNetwork(encoders, graphs, fusion, SpectralEmbedding(diffusion_time=DIFFUSION_TIME), head)
+    return network.to(prepared.present.device).eval()
+
+
+def of_omics(network: FusionNetwork, omics: list[int]) -> FusionNetwork:
+    """The trained network for the omics at these positions. It shares the stages, and passes no gradient."""
+    if omics == network.sources:
+        return network
+    assert isinstance(network.graph, nn.ModuleList)
+    encoders, graphs = ([stages[omic] for omic in omics] for stages in (network.encoders, network.graph))
+    part = FusionNetwork(encoders, graphs, network.fusion, network.embedding, network.head)
+    part.relevance = network.weights.detach()[omics]
+    return part.to(part.relevance.device)
 
 
 def risk_head(n_omics: int) -> CoxHead:

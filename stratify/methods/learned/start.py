@@ -1,14 +1,13 @@
 """Where the learned fusion's training starts: the held-out patients, the closed-form weights and the targets."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TypeVar
 
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from stratify.data.clinical.survival import survival_of
-from stratify.data.cohort import Cohort
+from stratify.data.clinical.survival import Survival
 from stratify.data.prepare.prepared import Prepared
 from stratify.functional.cox import martingale_residuals
 from stratify.functional.eigen import principal_components
@@ -28,34 +27,20 @@ Stage = TypeVar("Stage")
 
 @dataclass(frozen=True)
 class Sample:
-    """The patients that the network learns from. Follow-up is None unless the objective includes it."""
+    """The patients that the network learns from, with their follow-up if the objective includes it."""
 
     omics: list[Tensor]
     present: Tensor
-    time: Tensor | None = None  # NaN where it is not usable
-    event: Tensor | None = None
+    survival: Survival | None
 
     @classmethod
-    def of(cls, prepared: Prepared, cohort: Cohort | None) -> "Sample":
-        """The prepared patients, with their follow-up if a cohort is given."""
-        omics, present = list(prepared.omics.values()), prepared.present
-        if cohort is None:
-            return cls(omics, present)
-        survival, rows = (
-            survival_of(cohort, min_events=MIN_EVENTS),
-            cohort.patients.get_indexer(prepared.patients),
-        )
-        time, event, usable = (
-            torch.from_numpy(values[rows]).to(present.device)
-            for values in (survival.time, survival.event, survival.usable)
-        )
-        return cls(omics, present, torch.where(usable, time, torch.nan), event)
+    def of(cls, prepared: Prepared, *, with_survival: bool) -> "Sample":
+        survival = prepared.survival(MIN_EVENTS) if with_survival else None
+        return cls(list(prepared.omics.values()), prepared.present, survival)
 
     def select(self, rows: Tensor) -> "Sample":
-        chosen = replace(self, omics=[values[rows] for values in self.omics], present=self.present[rows])
-        if self.time is None or self.event is None:
-            return chosen
-        return replace(chosen, time=self.time[rows], event=self.event[rows])
+        survival = None if self.survival is None else self.survival.select(rows)
+        return Sample([values[rows] for values in self.omics], self.present[rows], survival)
 
 
 def random_sample(prepared: Prepared, generator: torch.Generator) -> Prepared:
@@ -69,7 +54,7 @@ def hold_out(sample: Sample, count: int, generator: torch.Generator) -> Tensor:
     """An (n,) mask of `count` patients with their share of the events, on the CPU."""
     n = len(sample.present)
     held_out = torch.zeros(n, dtype=torch.bool, device="cpu")
-    order = spread_order(held_out if sample.event is None else sample.event, generator)
+    order = spread_order(held_out if sample.survival is None else sample.survival.event, generator)
     return held_out.index_fill(0, order[torch.arange(count, device="cpu") * n // count], True)
 
 
@@ -91,16 +76,15 @@ def set_relevance(network: FusionNetwork, relevance: Relevance | None, sample: S
 
 @torch.no_grad()
 def set_prognosis(network: FusionNetwork, sample: Sample, share: float) -> None:
-    """Estimate each omic's prognostic index, if there is follow-up, and give survival this `share` of the say.
+    """Estimate each omic's prognostic index, if there is follow-up.
 
-    That raises the weights of the features associated with survival, and stretches the omic along its index.
+    In proportion to `share`, the features associated with survival gain weight, and the omic is stretched
+    along its index.
     """
-    if sample.time is None or sample.event is None:
+    if sample.survival is None:
         return
-    known = sample.time.isfinite()
-    residuals = martingale_residuals(
-        torch.zeros_like(sample.time), sample.time.nan_to_num(), sample.event, known
-    )
+    time, known = sample.survival.time.nan_to_num(), sample.survival.usable
+    residuals = martingale_residuals(torch.zeros_like(time), time, sample.survival.event, known)
     for omic, (weights, stretch) in enumerate(_prognostic_stages(network)):
         rows = known & sample.present[:, omic]
         values = sample.omics[omic][rows]
@@ -135,6 +119,8 @@ def targets_of(sample: Sample, network: FusionNetwork) -> Targets:
         scores = principal_components(centred)[:, :_PROFILE_SIZE]
         scores = scores * (weight * there.sum() * reciprocal(scores.square().sum())).sqrt()
         profiles.append(pad(scores, (0, _PROFILE_SIZE - scores.shape[1])))
-    indices = None if sample.time is None else prognosis(network, sample.omics, sample.present)
-    scored = torch.ones_like(sample.present[:, 0])
-    return Targets(sample.present, scored, torch.stack(profiles, 1), indices, sample.time, sample.event)
+    targets = Targets(sample.present, torch.ones_like(sample.present[:, 0]), torch.stack(profiles, 1))
+    if sample.survival is None:
+        return targets
+    indices = prognosis(network, sample.omics, sample.present)
+    return targets._replace(prognosis=indices, time=sample.survival.time, event=sample.survival.event)

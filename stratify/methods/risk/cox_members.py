@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
+from stratify.data.clinical.survival import Survival
 from stratify.functional.correlation import principal_axes
 from stratify.functional.cox import cox_loss, martingale_residuals
 from stratify.functional.cox_path import cox_path, penalty_grid
@@ -23,14 +24,13 @@ TOLERANCE = 1e-6
 
 @dataclass(frozen=True)
 class Folds:
-    """Follow-up (n,), and (f + 1, n) training masks: one for each fold, then one with every patient."""
+    """Follow-up, and (f + 1, n) training masks: one for each fold, then one with every patient."""
 
-    time: Tensor
-    event: Tensor
+    survival: Survival
     training: Tensor
 
     def among(self, present: Tensor) -> "Folds":
-        return Folds(self.time[present], self.event[present], self.training[:, present])
+        return Folds(self.survival.select(present), self.training[:, present])
 
     def out_of_fold(self, scores: Tensor) -> Tensor:
         """From (f + 1, ..., n) scores, each patient's under the model that did not see them."""
@@ -39,10 +39,11 @@ class Folds:
 
     def candidate_shares(self, scores: Tensor, temperature: float) -> Tensor:
         """(k,) weights of the candidates behind (f + 1, k, n) scores, by their held-out deviance."""
+        time, event = self.survival.time, self.survival.event
         deviance = scores.new_zeros(scores.shape[1])
         for of_fold, rows in zip(scores[:-1], self.training[:-1], strict=True):
-            deviance += 2 * cox_loss(of_fold, self.time, self.event, reduction="sum")
-            deviance -= 2 * cox_loss(of_fold[:, rows], self.time[rows], self.event[rows], reduction="sum")
+            deviance += 2 * cox_loss(of_fold, time, event, reduction="sum")
+            deviance -= 2 * cox_loss(of_fold[:, rows], time[rows], event[rows], reduction="sum")
         return (-deviance / temperature).softmax(0)
 
 
@@ -66,7 +67,8 @@ def ridge_member(x: Tensor, folds: Folds, generator: torch.Generator) -> Member:
 
     The ridge is solved in the span of the leading components and of the likelihood's gradient.
     """
-    residuals = martingale_residuals(torch.zeros_like(folds.time), folds.time, folds.event, folds.training)
+    time, event = folds.survival.time, folds.survival.event
+    residuals = martingale_residuals(torch.zeros_like(time), time, event, folds.training)
     relevance = associations(x, residuals, folds.training).abs()
     bases = []
     for rows, scale, residual in zip(folds.training, relevance, residuals.to(x.dtype), strict=True):
@@ -77,21 +79,15 @@ def ridge_member(x: Tensor, folds: Folds, generator: torch.Generator) -> Member:
             continue
         axes = principal_axes(weighted, N_COMPONENTS, generator=generator)
         gradient = normalize(residual[rows] @ weighted, dim=0)
-        beyond = normalize(gradient - axes @ (gradient @ axes), dim=0, eps=0.01)
-        axes = pad(torch.column_stack([axes, beyond]), (0, N_COMPONENTS - axes.shape[1]))
+        rest_of_gradient = normalize(gradient - axes @ (gradient @ axes), dim=0, eps=0.01)
+        axes = pad(torch.column_stack([axes, rest_of_gradient]), (0, N_COMPONENTS - axes.shape[1]))
         bases.append(axes * scale[:, None] * len(weighted) ** 0.5 / (weighted @ axes).norm())
     basis = torch.stack(bases)
     components = x @ basis
     precisions = 1 / x.new_tensor(PRIOR_VARIANCES)
     penalties = precisions / folds.training.sum(1, keepdim=True).clamp_min(1)
     path = cox_path(
-        components,
-        folds.time,
-        folds.event,
-        penalties,
-        l1_ratio=0,
-        include=folds.training,
-        tolerance=TOLERANCE,
+        components, time, event, penalties, l1_ratio=0, include=folds.training, tolerance=TOLERANCE
     )
     shares = folds.candidate_shares(path @ components.mT, RIDGE_TEMPERATURE)
     return Member((basis @ (shares @ path)[..., None])[..., 0], float((shares @ penalties[-1].log()).exp()))
@@ -102,7 +98,8 @@ def sparse_member(omics: list[Tensor], clinical: Tensor, folds: Folds) -> Member
 
     Returns weights for the omics side by side. The clinical score is refitted with them, unpenalised.
     """
-    residuals = martingale_residuals(clinical, folds.time, folds.event, folds.training)
+    follow_up = folds.survival.time, folds.survival.event
+    residuals = martingale_residuals(clinical, *follow_up, folds.training)
     strength = torch.cat([associations(x, residuals, folds.training).abs() for x in omics], 1)
     chosen = strength.topk(min(N_SCREENED, strength.shape[1])).indices
     screened, first = omics[0].new_zeros(*chosen.shape, len(clinical)), 0
@@ -115,10 +112,9 @@ def sparse_member(omics: list[Tensor], clinical: Tensor, folds: Folds) -> Member
         [(screened * scale[..., None]).mT, clinical[:, None].to(scale).expand(len(chosen), -1, 1)], 2
     )
     factors = pad(torch.ones_like(scale[0]), (0, 1))
-    survival = folds.time, folds.event
-    penalties = penalty_grid(design[-1], *survival, n_penalties=8, smallest=0.1, factors=factors)
+    penalties = penalty_grid(design[-1], *follow_up, n_penalties=8, smallest=0.1, factors=factors)
     path = cox_path(
-        design, *survival, penalties, factors=factors, include=folds.training, tolerance=TOLERANCE
+        design, *follow_up, penalties, factors=factors, include=folds.training, tolerance=TOLERANCE
     )
     shares = folds.candidate_shares(path @ design.mT, SPARSE_TEMPERATURE)
     weights = torch.zeros_like(strength).scatter_(1, chosen, (shares @ path)[:, :-1] * scale)

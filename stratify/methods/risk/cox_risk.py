@@ -1,7 +1,6 @@
 """The recommended risk model: penalised Cox models of the omics, stacked with unpenalised covariates."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,30 +8,19 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from stratify.data.cohort import as_cohort
+from stratify.data.clinical.survival import Survival
 from stratify.data.prepare.prepared import Prepared
+from stratify.errors import whole_number
 from stratify.functional.cox_path import event_folds
-from stratify.methods.estimator import whole_number
 from stratify.methods.risk.clinical import ClinicalCox
 from stratify.methods.risk.cox_members import Folds, ridge_member, sparse_member
-from stratify.methods.risk.cox_stack import Stack
-from stratify.methods.risk.risk_model import LEAST_SPREAD, N_FOLDS, FollowUp, RiskModel
-from stratify.storable import storable
+from stratify.methods.risk.cox_stack import fit_stack
+from stratify.methods.risk.risk_model import LEAST_SPREAD, N_FOLDS, RiskModel
+from stratify.nn.risk import OmicCox, StackedCox
 
 _VALUES_PER_BLOCK = 1 << 20
 
 
-@storable
-@dataclass
-class FeatureScale:
-    """(p,) centres and factors of an omic's features, and the standard deviations that they leave."""
-
-    centre: Tensor
-    factor: Tensor
-    deviation: Tensor
-
-
-@storable
 class CoxRisk(RiskModel):
     """Relative hazards from omics and, unpenalised, the clinical columns named in `covariates`.
 
@@ -40,6 +28,9 @@ class CoxRisk(RiskModel):
     all omics. A last Cox model weighs their out-of-fold scores beside the covariates. The log risk is linear
     in the features: see `coefficients_` and `explain`. `members_` lists the models' penalties and weights.
     """
+
+    network_: StackedCox
+    members_: pd.DataFrame
 
     def __init__(
         self,
@@ -49,10 +40,8 @@ class CoxRisk(RiskModel):
         random_state: int | None = 0,
         device: str = "auto",
     ) -> None:
+        super().__init__(adjust=adjust, random_state=random_state, device=device)
         self.covariates = covariates
-        self.adjust = adjust
-        self.random_state = random_state
-        self.device = device
 
     @property
     def covariate_names(self) -> list[str]:
@@ -62,14 +51,31 @@ class CoxRisk(RiskModel):
     @property
     def coefficients_(self) -> pd.DataFrame:
         """Each feature's log hazard ratio per training standard deviation, the strongest first."""
-        effects = [
-            (weight * self.ridge_[name] + self.stack_.sparse * self.sparse_[name]) * scale.deviation
-            for weight, (name, scale) in zip(self.stack_.ridge, self.scales_.items(), strict=True)
-        ]
-        table = self._features().assign(log_hazard_ratio=torch.cat(effects).tolist())
+        complete = self.network_.covariance.new_ones(1, self.network_.n_omics, dtype=torch.bool)
+        weights = zip(self.network_.feature_weights(complete), self.network_.members, strict=True)
+        effects = torch.cat([weight[0] * member.deviation for weight, member in weights])
+        table = self._features().assign(log_hazard_ratio=effects.tolist())
         return table.sort_values(
             "log_hazard_ratio", key=abs, ascending=False, kind="stable", ignore_index=True
         )
+
+    def feature_effects(self) -> pd.DataFrame:
+        return self.coefficients_
+
+    def describe(self) -> str:
+        text = (
+            "CoxRisk: ridge Cox models of each continuous omic and an elastic net on single features, combined "
+            "by a Cox model of their out-of-fold scores"
+        )
+        names = self.covariate_names
+        return f"{text}, with unpenalised covariates ({', '.join(names)})" if names else text
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        models = self.members_.copy()
+        models.attrs["caption"] = (
+            "The models that are combined: each one's penalty, and its weight in the risk."
+        )
+        return {"models": models}
 
     @torch.no_grad()
     def explain(self, data: Any, top: int = 10, **options: Any) -> pd.DataFrame:
@@ -77,115 +83,106 @@ class CoxRisk(RiskModel):
 
         The rows of a patient add up to the log of `predict`. The options are those of `prepare`.
         """
-        cohort, features = as_cohort(data), self._features()
-        prepared, top = self.prepare(cohort, **options), min(whole_number("top", top, 1), len(features))
+        prepared, features = self.prepare(data, **options), self._features()
+        top = min(whole_number("top", top, 1), len(features))
+        blocks = [self._largest_contributions(block, top) for block in _blocks(prepared)]
+        positions, contributions = (torch.cat(part) for part in zip(*blocks, strict=True))
         totals = [(name, f"(rest of {name})") for name in prepared.omics]
-        of_covariates = self._of_covariates(prepared, cohort.clinical)
         if covariates := self._covariates():
-            totals += [("clinical", name) for name in covariates.centre.index]
-        positions, sizes = [], []
-        for parts in self._of_features(prepared):
-            block = torch.cat(parts, 1)
-            positions.append(block.abs().topk(top).indices)
-            rest = block.scatter(1, positions[-1], 0).split([part.shape[1] for part in parts], 1)
-            sizes.append(
-                torch.column_stack([block.gather(1, positions[-1]), *(part.sum(1) for part in rest)])
-            )
-        of_totals = np.tile(len(features) + np.arange(len(totals)), (len(of_covariates), 1))
-        rows = np.column_stack([torch.cat(positions).cpu().numpy(), of_totals])
+            totals += [("clinical", name) for name in covariates.encoder.transform(prepared.clinical)]
+            of_covariates = covariates.contributions(prepared.clinical, self.network_.covariate_weights)
+            contributions = torch.cat([contributions, of_covariates], 1)
+        of_totals = np.tile(len(features) + np.arange(len(totals)), (len(positions), 1))
+        rows = np.column_stack([positions.cpu().numpy(), of_totals])
         table = pd.concat([features, pd.DataFrame(totals, columns=features.columns)]).iloc[rows.ravel()]
         table = table.set_axis(prepared.patients.repeat(rows.shape[1]).rename("patient"))
-        table = table.assign(
-            contribution=torch.cat([torch.cat(sizes), of_covariates], 1).flatten().cpu().numpy()
-        )
+        table = table.assign(contribution=contributions.flatten().cpu().numpy())
         return table[table["contribution"] != 0]
 
-    def _fit_risk(
-        self, prepared: Prepared, clinical: pd.DataFrame, follow_up: FollowUp, generator: torch.Generator
-    ) -> Tensor:
-        rows, time, event = follow_up
-        numbers = torch.arange(N_FOLDS + 1, device=time.device)[:, None]
-        folds = Folds(time, event, event_folds(event, N_FOLDS, generator=generator) != numbers)
-        present = prepared.present[rows]
-        self.scales_, self.ridge_ = {}, {}
-        omics, ridge_scores, penalties = {}, [], {}
-        for (name, values), has in zip(prepared.omics.items(), present.T, strict=True):
-            self.scales_[name], x = _scale(values[rows], has)
+    @torch.no_grad()
+    def fit_risk(self, prepared: Prepared, survival: Survival, generator: torch.Generator) -> Tensor:
+        event, present = survival.event, prepared.present
+        fold_numbers = torch.arange(N_FOLDS + 1, device=event.device)[:, None]
+        folds = Folds(survival, event_folds(event, N_FOLDS, generator=generator) != fold_numbers)
+        network = self.network_ = StackedCox(len(prepared.omics))
+        scaled, ridge_scores, penalties = [], [], {}
+        for (name, values), has, member in zip(
+            prepared.omics.items(), present.T, network.members, strict=True
+        ):
+            scaled.append(x := _fit_scale(member, values, has))
             weights = x.new_zeros(N_FOLDS + 1, x.shape[1])
             # Mutations act one by one: their leading components predict worse than the elastic net alone.
             if prepared.kinds[name] != "binary" and int(event[has].sum()) >= N_FOLDS:
                 weights, penalties[name] = ridge_member(
                     x if has.all() else x[has], folds.among(has), generator
                 )
-            omics[name], self.ridge_[name] = x, weights[-1].double()
+            member.ridge.set_weights(weights[-1].double())
             ridge_scores.append(folds.out_of_fold(weights @ x.T).double())
 
-        design, prior_sd, clinical_score = time.new_zeros(len(time), 0), time[:0], torch.zeros_like(time)
-        if covariates := self._covariates():
-            design, prior_sd = covariates.design(clinical), covariates.prior_sd
-            clinical_score = design @ covariates.weights
-        weights, sparse_penalty = sparse_member(list(omics.values()), clinical_score, folds)
-        sparse = dict(zip(omics, weights.split([x.shape[1] for x in omics.values()], 1), strict=True))
-        self.sparse_ = {name: of_omic[-1].double() for name, of_omic in sparse.items()}
-        sparse_score = folds.out_of_fold(
-            torch.stack([sparse[name] @ x.T for name, x in omics.items()]).sum(0)
-        )
+        design, covariates = self._design(prepared), self._covariates()
+        clinical_score = covariates.head(design) if covariates else torch.zeros_like(survival.time)
+        weights, sparse_penalty = sparse_member(scaled, clinical_score, folds)
+        by_omic = weights.split([x.shape[1] for x in scaled], 1)
+        for member, own in zip(network.members, by_omic, strict=True):
+            member.sparse.set_weights(own[-1].double())
+        sparse_scores = torch.stack([own @ x.T for own, x in zip(by_omic, scaled, strict=True)]).sum(0)
 
-        stack = self.stack_ = Stack()
-        log_risk = stack.fit(
-            torch.stack(ridge_scores, 1), sparse_score, present, (design, prior_sd), (time, event)
-        )
-        self.found_signal_ = bool((log_risk - design @ stack.covariates).std() > LEAST_SPREAD)
-        shares = dict(zip(omics, stack.ridge.tolist(), strict=True))
+        scores = torch.stack(ridge_scores, 1), folds.out_of_fold(sparse_scores)
+        prior_sd = covariates.prior_sd if covariates else design.new_zeros(0)
+        log_risk = fit_stack(network, *scores, present, design, prior_sd, survival)
+        self.found_signal_ = bool((log_risk - design @ network.covariate_weights).std() > LEAST_SPREAD)
+        *ridge_weights, sparse_weight = network.head.weight[: len(scaled) + 1].tolist()
+        shares = dict(zip(prepared.omics, ridge_weights, strict=True))
         members = {f"ridge on {name}": (penalty, shares[name]) for name, penalty in penalties.items()}
-        members["elastic net on all omics"] = sparse_penalty, float(stack.sparse)
+        members["elastic net on all omics"] = sparse_penalty, sparse_weight
         self.members_ = pd.DataFrame(members, ["penalty", "weight"]).T.rename_axis("model")
         return log_risk
 
-    def _log_risk(self, prepared: Prepared, clinical: pd.DataFrame | None) -> Tensor:
-        blocks = [
-            torch.stack([part.sum(1) for part in parts]).sum(0) for parts in self._of_features(prepared)
-        ]
-        return torch.cat(blocks) + self._of_covariates(prepared, clinical).sum(1)
+    def log_risk(self, prepared: Prepared) -> Tensor:
+        blocks = _blocks(prepared, self._design(prepared))
+        return torch.cat([self.network_(omics, present, design) for present, *omics, design in blocks])
 
-    def _of_features(self, prepared: Prepared) -> Iterator[list[Tensor]]:
-        """For each block of patients, the (m, p) contributions of each omic's features to the log risk."""
-        ridge_weights = self.stack_.ridge_for(prepared.present)
-        size = max(1, _VALUES_PER_BLOCK // sum(x.shape[1] for x in prepared.omics.values()))
-        for start in range(0, len(prepared.patients), size):
-            rows, parts = slice(start, start + size), []
-            for column, (name, scale) in enumerate(self.scales_.items()):
-                weights = (
-                    ridge_weights[rows, column, None] * self.ridge_[name]
-                    + self.stack_.sparse * self.sparse_[name]
-                )
-                weights.mul_(scale.factor).mul_(prepared.present[rows, column, None])
-                parts.append(weights.mul_(prepared.omics[name][rows] - scale.centre))
-            yield parts
-
-    def _of_covariates(self, prepared: Prepared, clinical: pd.DataFrame | None) -> Tensor:
-        if covariates := self._covariates():
-            return covariates.contributions(clinical, self.stack_.covariates)
-        return self.stack_.covariates.new_zeros(len(prepared.patients), 0)
+    def _largest_contributions(self, block: tuple[Tensor, ...], top: int) -> tuple[Tensor, Tensor]:
+        """The (m, top) positions of the largest among all features, and those with the rest of each omic."""
+        present, *omics = block
+        terms = zip(self.network_.feature_weights(present), self.network_.members, omics, strict=True)
+        contributions = torch.cat([weights.mul_(member.scaled(x)) for weights, member, x in terms], 1)
+        positions = contributions.abs().topk(top).indices
+        rest = contributions.scatter(1, positions, 0).split([x.shape[1] for x in omics], 1)
+        return positions, torch.column_stack(
+            [contributions.gather(1, positions), *(part.sum(1) for part in rest)]
+        )
 
     def _covariates(self) -> ClinicalCox | None:
         return self.clinical_model_ if self.covariate_names else None
 
+    def _design(self, prepared: Prepared) -> Tensor:
+        if covariates := self._covariates():
+            return covariates.design(prepared.clinical)
+        return prepared.present.new_zeros(len(prepared.patients), 0, dtype=torch.float64)
+
     def _features(self) -> pd.DataFrame:
-        recipes = self.preprocessor_.recipes_.items()
-        return pd.concat(
-            [pd.DataFrame({"omic": name, "feature": recipe.features}) for name, recipe in recipes]
-        )
+        features = self.preprocessor_.features.items()
+        return pd.concat([pd.DataFrame({"omic": omic, "feature": names}) for omic, names in features])
 
 
-def _scale(values: Tensor, present: Tensor) -> tuple[FeatureScale, Tensor]:
-    """Learn the scale of (n, p) values, and apply it in place. Absent patients get zeros.
+def _blocks(prepared: Prepared, *further: Tensor) -> Iterator[tuple[Tensor, ...]]:
+    """The presence, the omics and further tensors of a few patients at a time, to bound the memory."""
+    size = max(1, _VALUES_PER_BLOCK // sum(x.shape[1] for x in prepared.omics.values()))
+    return zip(*(x.split(size) for x in (prepared.present, *prepared.omics.values(), *further)), strict=True)
+
+
+def _fit_scale(member: OmicCox, values: Tensor, present: Tensor) -> Tensor:
+    """Learn the scale of (n, p) values, and return them scaled. Absent patients get zeros.
 
     Dividing by a feature's deviation plus the median one evens features out, yet keeps the flat ones small.
     """
     count = present.sum().clamp_min(1)
-    centre = values.sum(0) / count
-    values = values.sub_(centre).mul_(present[:, None])
+    member.centre = values.sum(0) / count
+    values = (values - member.centre).mul_(present[:, None])
     deviation = torch.linalg.vector_norm(values, dim=0) / count.sqrt()
-    scale = (deviation + deviation.median()).reciprocal().where(deviation > 1e-6 * centre.abs(), 0)
-    return FeatureScale(centre, scale, deviation * scale), values.mul_(scale)
+    member.factor = (
+        (deviation + deviation.median()).reciprocal().where(deviation > 1e-6 * member.centre.abs(), 0)
+    )
+    member.deviation = deviation * member.factor
+    return values.mul_(member.factor)

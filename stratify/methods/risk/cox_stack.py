@@ -4,8 +4,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from stratify.data.clinical.survival import Survival
 from stratify.methods.risk.clinical import fit_with_prior
-from stratify.storable import storable
+from stratify.nn.risk import StackedCox
 
 # Averaging shrunken models shrinks them further, so the ridge scores' weights start at a sum above 1.
 RIDGE_TOTAL = 1.5
@@ -13,54 +14,36 @@ PRIOR_SD = 0.5
 COVARIANCE_SHRINKAGE = 0.1
 
 
-@storable
-class Stack:
-    """Weights for the omics' ridge scores (V,), the elastic net's score, and the covariates (q,).
+def fit_stack(
+    model: StackedCox,
+    ridge: Tensor,
+    sparse: Tensor,
+    present: Tensor,
+    design: Tensor,
+    design_sd: Tensor,
+    survival: Survival,
+) -> Tensor:
+    """Fit the model's head to out-of-fold scores, (n, V) and (n,), and return the (n,) log risks that they give.
 
-    A ridge score that a patient lacks counts as its expected value, given the scores that the patient has.
+    The covariates are an (n, q) `design` with (q,) prior deviations.
     """
-
-    def fit(
-        self,
-        ridge: Tensor,
-        sparse: Tensor,
-        present: Tensor,
-        covariates: tuple[Tensor, Tensor],
-        follow_up: tuple[Tensor, Tensor],
-    ) -> Tensor:
-        """Learn from out-of-fold scores, (n, V) and (n,), and return the (n,) log risks that they give.
-
-        `covariates` are an (n, q) design and its (q,) prior deviations; `follow_up` is time and event.
-        """
-        scaled = ridge / present.sum(0).clamp_min(1).sqrt()
-        covariance = scaled.T @ scaled
-        self.covariance = covariance + (COVARIANCE_SHRINKAGE * covariance.diag() + 1e-12).diag()
-        members = torch.column_stack([(ridge[:, None] @ self._imputation(present))[:, 0], sparse])
-        design, design_sd = covariates
-        mean, moves = _prior(ridge.any(0).to(ridge))
-        while True:
-            columns, sd = (
-                torch.cat([members @ moves, design], 1),
-                pad(design_sd, (len(moves.T), 0), value=PRIOR_SD),
-            )
-            found = fit_with_prior(columns, *follow_up, sd, offset=members @ mean)
-            moved, self.covariates = found.split([len(moves.T), len(design_sd)])
-            weights = mean + moves @ moved
-            if not (weights < 0).any():
-                break
-            # A member that predicts backwards has only fitted noise.
-            mean[weights.argmin()], moves[weights.argmin()] = 0, 0
-        self.ridge, self.sparse = weights[:-1], weights[-1]
-        return members @ weights + design @ self.covariates
-
-    def ridge_for(self, present: Tensor) -> Tensor:
-        """(n, V) weights for patients with these omics: each also stands in for those that are lacking."""
-        return self._imputation(present) @ self.ridge
-
-    def _imputation(self, present: Tensor) -> Tensor:
-        """(n, V, V) maps from the scores that a patient has to those of all omics."""
-        known = self.covariance * present[:, :, None]
-        return torch.linalg.solve(known * present[:, None] + (~present).diag_embed(), known)
+    scaled = ridge / present.sum(0).clamp_min(1).sqrt()
+    covariance = scaled.T @ scaled
+    model.covariance = covariance + (COVARIANCE_SHRINKAGE * covariance.diag() + 1e-12).diag()
+    members = torch.column_stack([(ridge[:, None] @ model.imputation(present))[:, 0], sparse])
+    prior_mean, directions = _prior(ridge.any(0).to(ridge))
+    n_directions = directions.shape[1]
+    while True:
+        columns = torch.cat([members @ directions, design], 1)
+        sd = pad(design_sd, (n_directions, 0), value=PRIOR_SD)
+        found = fit_with_prior(columns, survival, sd, offset=members @ prior_mean)
+        weights = prior_mean + directions @ found[:n_directions]
+        if not (weights < 0).any():
+            break
+        # A member with a negative weight has only fitted noise, so it is fixed at 0.
+        prior_mean[weights.argmin()], directions[weights.argmin()] = 0, 0
+    model.head.set_weights(torch.cat([weights, found[n_directions:]]))
+    return model.head(torch.cat([members, design], 1))
 
 
 def _prior(has_ridge: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,19 +1,22 @@
 """What every risk model shares: follow-up, the clinical baseline, and survival curves."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
 
-from stratify.data.clinical.survival import survival_of
-from stratify.data.cohort import Cohort, as_cohort
+from stratify.data.clinical.covariates import CovariateEncoder, usual_covariates
+from stratify.data.clinical.survival import Survival
 from stratify.data.prepare.prepared import Prepared
 from stratify.data.wording import count
-from stratify.methods.estimator import Estimator
-from stratify.methods.risk.clinical import BaselineHazard, ClinicalCox, usual_covariates
+from stratify.errors import InputError
+from stratify.functional.concordance import concordance_index
+from stratify.methods.estimator import Estimator, refuse_y
+from stratify.methods.risk.clinical import ClinicalCox
+from stratify.nn.risk import BaselineHazard
 
 N_FOLDS = 5
 MAX_CURVE_POINTS = 200
@@ -22,33 +25,52 @@ LEAST_SPREAD = 1e-5  # log risks that differ by less are constant but for roundi
 NO_SIGNAL = "No signal was found in the omics: every model of them shrank to a constant."
 
 
-class FollowUp(NamedTuple):
-    """The (m,) positions of the patients with usable follow-up, and their times and events."""
-
-    rows: Tensor
-    time: Tensor
-    event: Tensor
-
-
 class RiskModel(Estimator):
-    """A subclass implements `_fit_risk` and `_log_risk`.
+    """The base of a risk model, which implements `fit_risk` and `log_risk`. See docs/extending.md."""
 
-    After `fit`: `found_signal_`, `n_without_follow_up_`, `baseline_`, `risk_tertiles_` (the two risks that cut
-    the training cohort into thirds) and `clinical_model_`, a Cox model of clinical columns alone, or None.
-    """
+    # If true, `fit_risk` also gets the patients without usable follow-up, whose times are NaN.
+    learns_without_follow_up: ClassVar[bool] = False
 
-    found_signal_: bool
+    found_signal_: bool  # unless `fit_risk` sets it: whether the training patients' risks differ
+    baseline_: BaselineHazard
+    risk_tertiles_: list[float]  # the two risks that cut the training cohort into thirds
+    clinical_model_: ClinicalCox | None  # a Cox model of clinical columns alone
+    n_without_follow_up_: int
+    fingerprints_: np.ndarray  # a hash of each training patient's id and follow-up
+
+    def fit_risk(self, prepared: Prepared, survival: Survival, generator: torch.Generator) -> Tensor | None:
+        """Hook: fit to these patients and their follow-up, with draws from `generator`.
+
+        It may return their (n,) out-of-fold log risks, for the baseline hazard to rest on instead of `log_risk`.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must implement fit_risk().")
+
+    def log_risk(self, prepared: Prepared) -> Tensor:
+        """Hook: the (n,) log hazards, relative to the average training patient."""
+        raise NotImplementedError(f"{type(self).__name__} must implement log_risk().")
+
+    @property
+    def covariate_names(self) -> list[str]:
+        """Hook: the clinical columns that the risk depends on."""
+        return []
+
+    def feature_effects(self) -> pd.DataFrame | None:
+        """Hook: the columns omic, feature and log_hazard_ratio (per standard deviation), the strongest first."""
+        return None
+
+    def explain(self, data: Any, top: int = 10, **options: Any) -> pd.DataFrame | None:
+        """Hook: rows of omic, feature and contribution, indexed by patient, that add up to each log risk."""
+        return None
 
     def predict(self, data: Any, **options: Any) -> pd.Series:
         """Each patient's hazard relative to the average training patient. The options are those of `prepare`."""
-        log_risk, prepared = self._score(data, options)
-        return pd.Series(log_risk.exp().cpu().numpy(), prepared.patients, name="risk")
+        prepared = self.prepare(data, **options)
+        return pd.Series(self._checked_log_risk(prepared).exp().cpu().numpy(), prepared.patients, name="risk")
 
     def predict_table(self, data: Any, **options: Any) -> pd.DataFrame:
         """Each patient's risk, and whether the patient is unlike those of the fit."""
-        log_risk, prepared = self._score(data, options)
-        columns = {"risk": log_risk.exp().cpu().numpy(), "unusual": self._unusual(prepared).cpu().numpy()}
-        return pd.DataFrame(columns, prepared.patients)
+        prepared = self.prepare(data, **options)
+        return self.predict(prepared).to_frame().assign(unusual=self.unusual(prepared).cpu().numpy())
 
     def predict_survival(
         self, data: Any, times: Sequence[float] | None = None, **options: Any
@@ -58,56 +80,49 @@ class RiskModel(Estimator):
         Times are in `time_unit_`, and default to up to 200 of the training cohort's event times.
         Past its longest follow-up nothing is known, and the probability is NaN.
         """
-        log_risk, prepared = self._score(data, options)
-        known = self.baseline_.times
+        prepared, known = self.prepare(data, **options), self.baseline_.times
         if times is None:
-            grid = known[
-                np.linspace(0, len(known) - 1, min(len(known), MAX_CURVE_POINTS)).round().astype(int)
-            ]
+            positions = np.linspace(0, len(known) - 1, min(len(known), MAX_CURVE_POINTS))
+            grid = known[positions.round().astype(int)]
         else:
             grid = known.new_tensor(np.asarray(times, dtype=float).ravel())
-        curves = self.baseline_.survival(log_risk, grid).cpu().numpy()
+        curves = self.baseline_(self._checked_log_risk(prepared), grid).cpu().numpy()
         return pd.DataFrame(curves, prepared.patients, pd.Index(grid.cpu().numpy(), name="time"))
 
-    def was_fitted_on(self, cohort: Cohort) -> np.ndarray:
+    def score(self, data: Any, y: None = None) -> float:
+        """Harrell's C on these patients, by the follow-up in their clinical table."""
+        refuse_y(y)
+        prepared = self.prepare(data)
+        survival = prepared.survival()
+        columns = self._checked_log_risk(prepared), survival.time, survival.event
+        return float(concordance_index(*(column[survival.usable] for column in columns)))
+
+    def was_fitted_on(self, survival: Survival) -> np.ndarray:
         """(n,) whether a patient was in the survival fit, with the same id and follow-up."""
-        return np.isin(_fingerprints(cohort), self.fingerprints_)
+        return np.isin(_fingerprints(survival), self.fingerprints_)
 
-    @property
-    def covariate_names(self) -> list[str]:
-        """The clinical columns that the risk depends on."""
-        return []
-
-    def _fit_risk(
-        self, prepared: Prepared, clinical: pd.DataFrame, follow_up: FollowUp, generator: torch.Generator
-    ) -> Tensor:
-        """Fit, set `found_signal_`, and return the (m,) log risks that the baseline hazard is to rest on."""
-        raise NotImplementedError
-
-    def _log_risk(self, prepared: Prepared, clinical: pd.DataFrame | None) -> Tensor:
-        """(n,) log relative hazards in double precision."""
-        raise NotImplementedError
-
-    @torch.no_grad()
-    def _fit(self, prepared: Prepared, cohort: Cohort, generator: torch.Generator) -> None:
-        survival = survival_of(cohort, min_events=N_FOLDS)
-        assert cohort.clinical is not None
+    def fit_prepared(self, prepared: Prepared, generator: torch.Generator) -> None:
+        survival = prepared.survival(N_FOLDS)
+        self.n_without_follow_up_ = int((~survival.usable).sum())
         # Working in the order of the ids makes random draws independent of the order of the rows.
-        order = prepared.patients.astype(str).argsort()
-        if (np.diff(order) < 0).any():
-            prepared = prepared.select(torch.from_numpy(order))
-        clinical, usable = cohort.clinical.iloc[order], survival.usable[order]
-        arrays = usable.nonzero()[0], survival.time[order][usable], survival.event[order][usable]
-        follow_up = FollowUp(*(torch.from_numpy(array).to(prepared.present.device) for array in arrays))
-        clinical = clinical[usable]
+        rows = torch.from_numpy(prepared.patients.astype(str).argsort())
+        rows = rows if self.learns_without_follow_up else rows[survival.usable.cpu()[rows]]
+        if not torch.equal(rows, torch.arange(len(prepared.patients), device="cpu")):
+            prepared, survival = prepared.select(rows), survival.select(rows)
+        followed = survival.select(survival.usable)
+        assert prepared.cohort.clinical is not None
+        clinical = prepared.cohort.clinical.loc[followed.patients]
 
         columns = self.covariate_names or usual_covariates(clinical)
-        self.clinical_model_ = ClinicalCox(columns, clinical, *follow_up[1:]) if columns else None
-        log_risk = self._fit_risk(prepared, clinical, follow_up, generator)
-        self.baseline_ = BaselineHazard(log_risk, *follow_up[1:])
+        self.clinical_model_ = (
+            ClinicalCox(CovariateEncoder(columns)).fit(clinical, followed) if columns else None
+        )
+        log_risk = self.fit_risk(prepared, survival, generator)
+        log_risk = self._checked_log_risk(prepared, log_risk)[survival.usable]
+        self.baseline_ = BaselineHazard().fit(log_risk, followed.time, followed.event)
         self.risk_tertiles_ = log_risk.quantile(log_risk.new_tensor([1 / 3, 2 / 3])).exp().tolist()
-        self.fingerprints_ = np.sort(_fingerprints(cohort)[survival.usable])
-        self.n_without_follow_up_ = int((~usable).sum())
+        self.fingerprints_ = np.sort(_fingerprints(followed))
+        self.found_signal_ = getattr(self, "found_signal_", bool(log_risk.std() > LEAST_SPREAD))
         if self.n_without_follow_up_:
             self.notes_.append(
                 f"Left out of the survival fit, but given a risk: {count(self.n_without_follow_up_, 'patient')} "
@@ -117,13 +132,16 @@ class RiskModel(Estimator):
             self.notes_.append(NO_SIGNAL)
 
     @torch.no_grad()
-    def _score(self, data: Any, options: dict[str, Any]) -> tuple[Tensor, Prepared]:
-        cohort = as_cohort(data)
-        prepared = self.prepare(cohort, **options)
-        return self._log_risk(prepared, cohort.clinical).clamp(-MAX_LOG_RISK, MAX_LOG_RISK), prepared
+    def _checked_log_risk(self, prepared: Prepared, given: Tensor | None = None) -> Tensor:
+        values = torch.as_tensor(
+            self.log_risk(prepared) if given is None else given, device=prepared.present.device
+        )
+        if values.shape != (len(prepared.patients),) or values.isnan().any():
+            raise InputError(f"{type(self).__name__} must give one log risk, not NaN, for each patient.")
+        return values.double().clamp(-MAX_LOG_RISK, MAX_LOG_RISK)
 
 
-def _fingerprints(cohort: Cohort) -> np.ndarray:
-    survival = survival_of(cohort, min_events=0)
-    table = pd.DataFrame({"time": survival.time, "event": survival.event}, cohort.patients.astype(str))
+def _fingerprints(survival: Survival) -> np.ndarray:
+    columns = {"time": survival.time.cpu().numpy(), "event": survival.event.cpu().numpy()}
+    table = pd.DataFrame(columns, survival.patients.astype(str))
     return pd.util.hash_pandas_object(table).to_numpy().view(np.int64)

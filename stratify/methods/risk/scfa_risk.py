@@ -7,12 +7,17 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from stratify.data.clinical.survival import Survival
 from stratify.data.prepare.prepared import Prepared
 from stratify.errors import InputError
 from stratify.functional.cox_path import cross_validate_cox, event_folds, penalty_grid
-from stratify.methods.estimator import seeded_generator, whole_number
-from stratify.methods.factors import FactorEnsemble, Representations
-from stratify.methods.risk.risk_model import LEAST_SPREAD, N_FOLDS, FollowUp, RiskModel
+from stratify.functional.sampling import seeded_generator
+from stratify.methods.citations import SCFA_PAPER
+from stratify.methods.factors import factor_schedule, fit_factors
+from stratify.methods.risk.risk_model import LEAST_SPREAD, N_FOLDS, RiskModel
+from stratify.nn.factor_projection import FactorProjection, Representations
+from stratify.nn.risk import RepresentationCox
+from stratify.nn.stage import Stage
 from stratify.storable import storable
 
 FACTOR_COUNTS = range(10, 16)
@@ -22,33 +27,16 @@ TOLERANCE = 1e-4
 
 
 @storable
-class RepresentationCox:
-    """A cross-validated Cox model for each representation; the log risk is the mean of those not constant."""
+class TrainingPatients(Stage):
+    """What the paper's protocol needs to fit again beside new patients."""
 
-    def __init__(self, factors: Representations, follow_up: FollowUp, generator: torch.Generator) -> None:
-        rows, time, event = follow_up
-        loadings, present = factors.loadings[:, rows], factors.present[:, rows]
-        penalties = penalty_grid(loadings, time, event, n_penalties=N_PENALTIES, include=present)
-        # Each representation draws its own folds, so that the luck of one draw averages out.
-        folds = torch.stack([event_folds(event, N_FOLDS, generator=generator) for _ in loadings])
-        self.weights = cross_validate_cox(
-            loadings, time, event, penalties, folds, include=present, tolerance=TOLERANCE, patience=PATIENCE
-        ).weights.double()
-        scores = self._scores(loadings)
-        self.centres = scores.sum(1) / present.sum(1).clamp_min(1)
-        # An omic that few patients have can leave too few events to cross-validate on.
-        self.kept = (scores.std(1) > LEAST_SPREAD) & ((present & event).sum(1) >= N_FOLDS)
-
-    def log_risk(self, factors: Representations) -> Tensor:
-        counted = factors.present & self.kept[:, None]
-        scores = self._scores(factors.loadings) - self.centres[:, None]
-        return (scores * counted).sum(0) / counted.sum(0).clamp_min(1)
-
-    def _scores(self, loadings: Tensor) -> Tensor:
-        return (loadings * self.weights[:, None]).sum(-1)
+    values: Tensor  # (n, features) the prepared omics side by side
+    present: Tensor  # (n, V)
+    time: Tensor  # (n,) as in `Survival`
+    event: Tensor  # (n,)
+    seed: Tensor  # ()
 
 
-@storable
 class SCFARisk(RiskModel):
     """Relative hazards from SCFA's factors (Tran et al. 2020).
 
@@ -57,6 +45,13 @@ class SCFARisk(RiskModel):
     new patients together and refits; the model then holds the training data.
     `setting="original"` chooses features as the SCFA package does.
     """
+
+    citations = (SCFA_PAPER,)
+    learns_without_follow_up = True  # the factors do
+
+    factors_: FactorProjection
+    cox_: RepresentationCox
+    training_: TrainingPatients | None
 
     def __init__(
         self,
@@ -68,43 +63,74 @@ class SCFARisk(RiskModel):
         random_state: int | None = 0,
         device: str = "auto",
     ) -> None:
+        super().__init__(adjust=adjust, random_state=random_state, device=device)
         self.protocol = protocol
         self.setting = setting
         self.n_repeats = n_repeats
-        self.adjust = adjust
-        self.random_state = random_state
-        self.device = device
 
-    def _fit_risk(
-        self, prepared: Prepared, clinical: pd.DataFrame, follow_up: FollowUp, generator: torch.Generator
-    ) -> Tensor:
+    def describe(self) -> str:
+        text = (
+            "SCFARisk: the geometric mean of cross-validated elastic-net Cox models on factor representations"
+        )
+        if self.protocol == "merged":
+            return f"{text}, for which training and test patients were factored together"
+        return f"{text}, learned from the training patients alone"
+
+    @torch.no_grad()
+    def fit_risk(self, prepared: Prepared, survival: Survival, generator: torch.Generator) -> Tensor:
         if self.protocol not in ("separate", "merged"):
             raise InputError(f"protocol={self.protocol!r} is unknown. Use 'separate' or 'merged'.")
-        self.factors_ = self._ensemble()
-        factors = self.factors_.fit_transform(prepared, generator=generator)
-        self.cox_ = RepresentationCox(factors, follow_up, generator)
+        self.factors_, fitted, notes = self._factor(prepared, generator)
+        self.cox_ = _fit_cox(fitted, survival, generator)
         self.found_signal_ = bool(self.cox_.kept.any())
-        self.notes_ += self.factors_.notes_
+        self.notes_ += notes
         self.training_ = None
         if self.protocol == "merged":
-            omics = {name: values.clone() for name, values in prepared.omics.items()}
-            self.training_ = omics, prepared.present, tuple(follow_up), generator.initial_seed()
-        return self.cox_.log_risk(factors)[follow_up.rows]
+            kept = self.training_ = TrainingPatients()
+            kept.values, kept.present = torch.cat(list(prepared.omics.values()), 1), prepared.present
+            kept.time, kept.event = survival.time, survival.event
+            kept.seed = torch.tensor(generator.initial_seed() % 2**63, device="cpu")
+        return self.cox_(fitted)
 
-    def _log_risk(self, prepared: Prepared, clinical: pd.DataFrame | None) -> Tensor:
-        if self.training_ is None:
-            return self.cox_.log_risk(self.factors_.transform(prepared))
-        omics, present, follow_up, seed = self.training_
+    def log_risk(self, prepared: Prepared) -> Tensor:
+        if (training := self.training_) is None:
+            return self.cox_(self.factors_(list(prepared.omics.values()), prepared.present))
+        n, widths = len(training.present), [values.shape[1] for values in prepared.omics.values()]
+        pairs = zip(prepared.omics.items(), training.values.split(widths, 1), strict=True)
         merged = replace(
             prepared,
-            patients=pd.RangeIndex(len(present) + len(prepared.patients)),
-            omics={name: torch.cat([values, prepared.omics[name]]) for name, values in omics.items()},
-            present=torch.cat([present, prepared.present]),
+            patients=pd.RangeIndex(n + len(prepared.patients)),
+            omics={name: torch.cat([old, new]) for (name, new), old in pairs},
+            present=torch.cat([training.present, prepared.present]),
         )
-        generator = seeded_generator(seed)
-        factors = self._ensemble().fit_transform(merged, generator=generator)
-        return RepresentationCox(factors, FollowUp(*follow_up), generator).log_risk(factors)[len(present) :]
+        generator = seeded_generator(int(training.seed))
+        _, fitted, _ = self._factor(merged, generator)
+        return _fit_cox(fitted, Survival(merged.patients[:n], training.time, training.event), generator)(
+            fitted
+        )[n:]
 
-    def _ensemble(self) -> FactorEnsemble:
-        n_repeats = whole_number("n_repeats", self.n_repeats, 1)
-        return FactorEnsemble(FACTOR_COUNTS, n_repeats=n_repeats, setting=self.setting)
+    def _factor(
+        self, prepared: Prepared, generator: torch.Generator
+    ) -> tuple[FactorProjection, Representations, list[str]]:
+        return fit_factors(
+            prepared, factor_schedule(FACTOR_COUNTS, self.n_repeats), generator, setting=self.setting
+        )
+
+
+def _fit_cox(factors: Representations, survival: Survival, generator: torch.Generator) -> RepresentationCox:
+    """A cross-validated Cox model for each representation. `survival` is that of the first patients."""
+    rows = survival.usable.nonzero()[:, 0]
+    loadings, present = factors.loadings[:, rows], factors.present[:, rows]
+    time, event = survival.time[rows], survival.event[rows]
+    penalties = penalty_grid(loadings, time, event, n_penalties=N_PENALTIES, include=present)
+    # Each representation draws its own folds, so that the luck of one draw averages out.
+    folds = torch.stack([event_folds(event, N_FOLDS, generator=generator) for _ in loadings])
+    weights = cross_validate_cox(
+        loadings, time, event, penalties, folds, include=present, tolerance=TOLERANCE, patience=PATIENCE
+    ).weights.double()
+    cox, scores = RepresentationCox(), (loadings * weights[:, None]).sum(-1)
+    cox.head.set_weights(weights.flatten())
+    cox.centres = scores.sum(1) / present.sum(1).clamp_min(1)
+    # An omic that few patients have can leave too few events to cross-validate on.
+    cox.kept = (scores.std(1) > LEAST_SPREAD) & ((present & event).sum(1) >= N_FOLDS)
+    return cox

@@ -1,6 +1,7 @@
 """The usual tools, built from the same stages: SNF, NEMO, k-means and consensus clustering."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
+from dataclasses import replace
 
 import pandas as pd
 import torch
@@ -13,15 +14,16 @@ from stratify.functional.graphs import reciprocal
 from stratify.functional.kmeans import kmeans
 from stratify.functional.sampling import fork, subsample_masks
 from stratify.functional.scores import indicators, silhouette_samples
+from stratify.methods.citations import CONSENSUS_PAPER, NEMO_PAPER, SNF_PAPER
+from stratify.methods.subtyping.clustering import Clustering, ValuesOfK
 from stratify.methods.subtyping.graph import (
     FINAL_STARTS,
     Partition,
+    clustering_of,
     eigengaps,
-    graph_clustering,
-    largest_auto_k,
     spectral_partitions,
 )
-from stratify.methods.subtyping.subtyper import Clustering, PlainSubtyper
+from stratify.methods.subtyping.subtyper import Subtyper
 from stratify.nn.affinity import DensityAffinity
 from stratify.nn.diffusion import CrossDiffusion, NeighbourAverage
 from stratify.nn.view import Views, fit_views
@@ -31,111 +33,97 @@ _RESAMPLES = 50
 _RESAMPLED_COMPONENTS = 100  # each resample holds its own copy of the points
 
 
-class _Baseline(PlainSubtyper):
-    """All baselines work on z-scored features."""
-
-    def _cluster(
-        self, prepared: Prepared, k: int | None, others: Sequence[int], generator: torch.Generator
-    ) -> Clustering:
-        views = fit_views(list(prepared.omics.values()), prepared.present, standardize=True)
-        candidates = range(2, largest_auto_k(prepared) + 1) if k is None else [k]
-        partitions, scores = self._partitions(views, candidates, others, generator)
-        chosen = self._best(scores) if k is None else k
-        partitions = {count: partitions[count] for count in [chosen, *others]}
-        return graph_clustering(chosen, partitions, views, k_scores=scores if k is None else None)
-
-    def _partitions(
-        self, views: Views, candidates: Sequence[int], others: Sequence[int], generator: torch.Generator
-    ) -> tuple[dict[int, Partition], pd.Series]:
-        """Scores of the candidate values of K, and the partitions at the best of them and at the others."""
-        raise NotImplementedError
-
-    def _best(self, scores: pd.Series) -> int:
-        return int(scores.idxmax())
-
-
-class SNF(_Baseline):
+class SNF(Subtyper):
     """Similarity network fusion (Wang et al. 2014), as SNFtool computes it. K is chosen by eigengap."""
 
-    def _partitions(
-        self, views: Views, candidates: Sequence[int], others: Sequence[int], generator: torch.Generator
-    ) -> tuple[dict[int, Partition], pd.Series]:
+    description = "similarity network fusion (SNF)"
+    citations = (SNF_PAPER,)
+
+    def cluster(self, prepared: Prepared, ks: ValuesOfK, generator: torch.Generator) -> Clustering:
+        views = _z_scores(prepared)
         fused = CrossDiffusion()(DensityAffinity()(views.distances, views.present), views.present)
         # Half of each row is on the diagonal, which only compresses the eigenvalues and slows the solver.
-        partitions, scores = _spectral(fused - torch.diag(fused.diagonal()), candidates, others, generator)
-        return {k: partition._replace(similarity=fused) for k, partition in partitions.items()}, scores
+        graph = fused - torch.diag(fused.diagonal())
+        k, scores = _choose(ks, lambda: eigengaps(graph, max(ks.candidates)))
+        partitions = spectral_partitions(graph, ks.after_choosing(k), generator)
+        return replace(clustering_of(k, partitions, k_scores=scores, views=views), similarity=fused)
 
 
-class NEMO(_Baseline):
+class NEMO(Subtyper):
     """Neighbourhood-based multi-omics clustering (Rappoport and Shamir 2019). K maximises K x eigengap."""
 
-    def _partitions(
-        self, views: Views, candidates: Sequence[int], others: Sequence[int], generator: torch.Generator
-    ) -> tuple[dict[int, Partition], pd.Series]:
-        count = max(2, round(views.present.shape[-1] / 6))
+    description = "neighbourhood-based multi-omics clustering (NEMO)"
+    citations = (NEMO_PAPER,)
+
+    def cluster(self, prepared: Prepared, ks: ValuesOfK, generator: torch.Generator) -> Clustering:
+        views, count = _z_scores(prepared), max(2, round(len(prepared.patients) / 6))
         affinities = DensityAffinity(count, squared=True)(views.distances, views.present)
         fused = NeighbourAverage(count)(affinities, views.present)
-        return _spectral(fused, candidates, others, generator, favour_fine=True)
+        k, scores = _choose(
+            ks, lambda: (eigengaps(fused, max(ks.candidates)) * ks.candidates).rename("K x eigengap")
+        )
+        partitions = spectral_partitions(fused, ks.after_choosing(k), generator)
+        return clustering_of(k, partitions, k_scores=scores, views=views)
 
 
-class ConcatenatedKMeans(_Baseline):
+class ConcatenatedKMeans(Subtyper):
     """k-means on all omics side by side; an absent omic counts as average. K maximises the silhouette."""
 
-    def _partitions(
-        self, views: Views, candidates: Sequence[int], others: Sequence[int], generator: torch.Generator
-    ) -> tuple[dict[int, Partition], pd.Series]:
-        points, ks = _principal_components(views), sorted({*candidates, *others})
-        labels = kmeans(
-            points, torch.tensor(ks, device="cpu"), generator=generator, n_starts=FINAL_STARTS
-        ).labels
+    description = "k-means on the concatenated omics"
+
+    def cluster(self, prepared: Prepared, ks: ValuesOfK, generator: torch.Generator) -> Clustering:
+        views = _z_scores(prepared)
+        points, counts = _principal_components(views), torch.tensor(list(ks), device="cpu")
+        labels = kmeans(points, counts, generator=generator, n_starts=FINAL_STARTS).labels
         distances = squared_distances(points)
+
+        def silhouettes() -> pd.Series:
+            widths = silhouette_samples(distances.sqrt(), labels).mean(-1)
+            return pd.Series(widths.tolist(), list(ks), name="silhouette")
+
+        k, scores = _choose(ks, silhouettes)
         similarity = torch.exp(-distances / distances.mean())
-        scores = pd.Series(
-            silhouette_samples(distances.sqrt(), labels).mean(-1).tolist(), ks, name="silhouette"
-        )
-        return {k: Partition(labels[i], similarity, points[:, :k]) for i, k in enumerate(ks)}, scores[
-            list(candidates)
-        ]
+        by_k = dict(zip(ks, labels, strict=True))
+        return Clustering(by_k, k, scores, views=views, similarity=similarity, embedding=points[:, :k])
 
 
-class ConsensusClustering(_Baseline):
+class ConsensusClustering(Subtyper):
     """Consensus of k-means over resampled patients (Monti et al. 2003).
 
     K maximises the share of pairs that are nearly always or nearly never together.
     """
 
-    def _partitions(
-        self, views: Views, candidates: Sequence[int], others: Sequence[int], generator: torch.Generator
-    ) -> tuple[dict[int, Partition], pd.Series]:
+    description = "consensus clustering"
+    citations = (CONSENSUS_PAPER,)
+
+    def cluster(self, prepared: Prepared, ks: ValuesOfK, generator: torch.Generator) -> Clustering:
+        views = _z_scores(prepared)
         points = _principal_components(views)[:, :_RESAMPLED_COMPONENTS]
         sampled = subsample_masks(len(points), _RESAMPLED_SHARE, _RESAMPLES, generator).to(points)
         partitions: dict[int, Partition] = {}
-        scores = {}
-        for k in sorted({*candidates, *others}):  # one K at a time bounds the memory
+        unambiguous = {}
+        for k in ks:  # one K at a time bounds the memory
             labels = kmeans(points, k, generator=fork(generator), n_starts=3, weights=sampled).labels
             members = (indicators(labels, k) * sampled.unsqueeze(-1)).transpose(0, 1).flatten(1)
             consensus = gram(members) * reciprocal(gram(sampled.T))
             partitions |= spectral_partitions(consensus, [k], fork(generator))
-            scores[k] = float(((consensus < 0.1) | (consensus > 0.9)).float().mean())
-        return partitions, pd.Series(scores, name="unambiguous pairs")[list(candidates)]
+            unambiguous[k] = float(((consensus < 0.1) | (consensus > 0.9)).float().mean())
+        _, scores = _choose(ks, lambda: pd.Series(unambiguous, name="unambiguous pairs"))
+        # The largest of equals: merging two clear clusters can be just as unambiguous as keeping them.
+        k = max(reversed(ks.candidates), key=unambiguous.__getitem__)
+        return clustering_of(k, partitions, k_scores=scores, views=views)
 
-    def _best(self, scores: pd.Series) -> int:
-        """The largest of equals: merging two clear clusters can be just as unambiguous as keeping them."""
-        return int(scores[::-1].idxmax())
+
+def _z_scores(prepared: Prepared) -> Views:
+    return fit_views(list(prepared.omics.values()), prepared.present, standardize=True)
 
 
-def _spectral(
-    fused: Tensor,
-    candidates: Sequence[int],
-    others: Sequence[int],
-    generator: torch.Generator,
-    *,
-    favour_fine: bool = False,
-) -> tuple[dict[int, Partition], pd.Series]:
-    scores = eigengaps(fused, max(candidates)) if len(candidates) > 1 else pd.Series(1.0, candidates)
-    if favour_fine:
-        scores = (scores * scores.index).rename("K x eigengap")
-    return spectral_partitions(fused, list(dict.fromkeys([int(scores.idxmax()), *others])), generator), scores
+def _choose(ks: ValuesOfK, score: Callable[[], pd.Series]) -> tuple[int, pd.Series | None]:
+    """The given K, or else the candidate with the largest score, with the candidates' scores."""
+    if ks.given:
+        return ks.given, None
+    scores = score().loc[list(ks.candidates)]
+    return int(scores.idxmax()), scores
 
 
 def _principal_components(views: Views) -> Tensor:

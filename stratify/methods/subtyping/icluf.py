@@ -3,24 +3,19 @@
 from collections.abc import Sequence
 from copy import deepcopy
 
-import torch
-from torch import nn
+import pandas as pd
+from torch import Tensor, nn
 
 from stratify.data.prepare.prepared import Prepared
 from stratify.data.prepare.preprocessor import Preprocessor
-from stratify.errors import InputError
-from stratify.methods.estimator import positive_number, whole_number
-from stratify.methods.subtyping.graph import (
-    eigengaps,
-    fused_partitions,
-    graph_clustering,
-    largest_auto_k,
-)
-from stratify.methods.subtyping.subtyper import Clustering, Subtyper
+from stratify.errors import InputError, positive_number, whole_number
+from stratify.methods.subtyping.fusion import DIFFUSION_TIME, FusionSubtyper, final_head
 from stratify.nn.affinity import DenseAffinity, NeighbourGraph
-from stratify.nn.fusion import MessagePassingFusion, Neighbourhood, mean_graph
+from stratify.nn.fusion import MessagePassingFusion, Neighbourhood
 from stratify.nn.kernel import GaussianKernel
-from stratify.nn.view import fit_views
+from stratify.nn.network import FusionNetwork, OmicGraphs
+from stratify.nn.spectral import SpectralEmbedding
+from stratify.nn.view import View
 
 _SETTINGS = {
     "default": {"alpha": 1.5, "beta": 1.0, "mu": 1.0},
@@ -28,13 +23,16 @@ _SETTINGS = {
 }
 
 
-class ICluF(Subtyper):
+class ICluF(FusionSubtyper):
     """Subtypes from message passing between the omics' patient graphs.
 
     `setting="original"` has the numerics of the authors' program. `alpha`, `beta` and `mu` default to the
     setting's values. `along_edges=False` lets messages pass between all patients, not only neighbours.
     `track_silhouette` fills `silhouette_by_iteration_`. `kernel`, `messages` and `clustering` replace stages.
     """
+
+    description = "iterative cluster fusion (iCluF)"
+    weighs_omics = False
 
     def __init__(
         self,
@@ -56,7 +54,7 @@ class ICluF(Subtyper):
         random_state: int | None = 0,
         device: str = "auto",
     ) -> None:
-        self.n_clusters = n_clusters
+        super().__init__(n_clusters, compare=compare, adjust=adjust, random_state=random_state, device=device)
         self.setting = setting
         self.alpha = alpha
         self.beta = beta
@@ -68,50 +66,60 @@ class ICluF(Subtyper):
         self.kernel = kernel
         self.messages = messages
         self.clustering = clustering
-        self.compare = compare
-        self.adjust = adjust
-        self.random_state = random_state
-        self.device = device
 
-    def _preprocessor(self) -> Preprocessor:
+    @property
+    def is_original(self) -> bool:
         if self.setting not in _SETTINGS:
             raise InputError(f"Unknown setting {self.setting!r}. Use 'default' or 'original'.")
-        return Preprocessor(adjust=self.adjust, max_zero_share=0.2 if self.setting == "original" else None)
+        return self.setting == "original"
 
-    def _stages(self) -> tuple[nn.Module, MessagePassingFusion]:
+    @property
+    def keeps_best_iteration(self) -> bool:
+        return self.is_original
+
+    def make_preprocessor(self) -> Preprocessor:
+        return Preprocessor(adjust=self.adjust, max_zero_share=0.2 if self.is_original else None)
+
+    def stages(self) -> tuple[NeighbourGraph | DenseAffinity, MessagePassingFusion]:
+        """The graph stage and the fusion, with copies of the user's stages in them."""
+        original = self.is_original
         alpha, beta, mu = (
             positive_number(name, default if getattr(self, name) is None else getattr(self, name))
             for name, default in _SETTINGS[self.setting].items()
         )
-        original = self.setting == "original"
-        kernel = GaussianKernel(alpha) if self.kernel is None else self.kernel
+        kernel, messages, clustering = deepcopy((self.kernel, self.messages, self.clustering))
+        kernel = GaussianKernel(alpha) if kernel is None else kernel
         neighbours = None if self.n_neighbours is None else whole_number("n_neighbours", self.n_neighbours, 1)
         fusion = MessagePassingFusion(
             whole_number("n_iterations", self.n_iterations, 0),
             neighbourhood=Neighbourhood(beta, mu, original=original),
-            messages=self.messages,
-            clustering=self.clustering,
+            messages=messages,
+            clustering=clustering,
             along_edges=self.along_edges,
             original=original,
         )
-        return DenseAffinity(kernel) if original else NeighbourGraph(kernel, neighbours), fusion
+        return _DoubleAffinity(kernel) if original else NeighbourGraph(kernel, neighbours), fusion
 
-    def _cluster(
-        self, prepared: Prepared, k: int | None, others: Sequence[int], generator: torch.Generator
-    ) -> Clustering:
-        original = self.setting == "original"
-        affinity, fusion = deepcopy(self._stages())
-        nn.ModuleList([affinity, fusion]).to(prepared.present.device)
-        views = fit_views(list(prepared.omics.values()), prepared.present, centre_patients=not original)
-        # The original kernel reaches exp(-75), whose square float32 cannot hold.
-        graphs = affinity(views.distances.double() if original else views.distances, views.present)
-        scores = None
-        if k is None:
-            sparse = NeighbourGraph()(views.distances, views.present) if original else graphs
-            scores = eigengaps(mean_graph(sparse, views.present), largest_auto_k(prepared))
-            k = int(scores.idxmax())
-        ks = list(dict.fromkeys([k, *others]))
-        partitions = fused_partitions(
-            fusion, graphs, views.present, ks, generator, track=self.track_silhouette
+    def build_network(self, prepared: Prepared) -> FusionNetwork:
+        original, (graph, fusion) = self.is_original, self.stages()
+        omics = zip(prepared.omics.values(), prepared.present.T, strict=True)
+        views = [View(centre_patients=not original).fit(values, present) for values, present in omics]
+        embedding = SpectralEmbedding(
+            multiply_by_degree=original, diffusion_time=0 if original else DIFFUSION_TIME
         )
-        return graph_clustering(k, partitions, views, k_scores=scores)
+        network = FusionNetwork(views, graph, fusion, embedding, final_head(fusion.clustering))
+        return network.to(prepared.present.device)
+
+    def choose_k(
+        self, connected: OmicGraphs, present: Tensor, largest: int
+    ) -> tuple[int, pd.Series, list[str]]:
+        if self.is_original:  # its dense graphs isolate outliers, and their eigengaps would count those
+            connected = connected._replace(graphs=NeighbourGraph()(connected.views.distances, present))
+        return super().choose_k(connected, present, largest)
+
+
+class _DoubleAffinity(DenseAffinity):
+    """The original kernel reaches exp(-75), whose square float32 cannot hold."""
+
+    def forward(self, squared_distances: Tensor, present: Tensor) -> Tensor:
+        return super().forward(squared_distances.double(), present)

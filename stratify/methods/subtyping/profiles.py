@@ -6,6 +6,7 @@ from torch import Tensor
 from stratify.data.prepare.prepared import Prepared
 
 MAX_K = 200
+MAX_AUTO_K = 10
 
 
 def canonical_order(prepared: Prepared) -> Tensor:
@@ -18,6 +19,11 @@ def canonical_order(prepared: Prepared) -> Tensor:
             direction = 1e-6 * values.abs().mean(0)
         keys.append((values @ direction).double())
     return torch.stack(keys).sum(0).argsort(stable=True).cpu()
+
+
+def largest_auto_k(prepared: Prepared) -> int:
+    """The search for K stops where subtypes would average fewer than three distinct patients."""
+    return max(2, min(MAX_AUTO_K, distinct_patients(prepared) // 3))
 
 
 def distinct_patients(prepared: Prepared) -> int:

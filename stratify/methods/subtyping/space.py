@@ -75,6 +75,11 @@ class Space:
         widths = silhouette_samples(distances, torch.from_numpy(codes))
         return pd.Series(widths.double().numpy(), index=groups.index)
 
+    def mean_silhouette(self, groups: pd.Series) -> float:
+        """0 where there is none, as for a single group."""
+        widths = self.silhouettes(groups)
+        return float(widths.mean()) if len(widths) else 0.0
+
     def components(self, count: int) -> Tensor:
         """Principal components of the sampled patients, for pictures."""
         omics_held = self.present.sum(1, keepdim=True).clamp(min=1)

@@ -58,7 +58,7 @@ def find_layout(rows: list[Row], separator: str, source: str) -> Layout:
     if lacks_corner(header, body):
         header = ["", *header]
 
-    first = find_id_column(header, body)
+    first = skip_row_numbers(header, body)
     others = [c for c in range(first, len(header)) if header[c] or any(_cells(body, c))]
     id_column = _find_ids(header, body, others, source)
     others.remove(id_column)
@@ -84,7 +84,7 @@ def find_layout(rows: list[Row], separator: str, source: str) -> Layout:
     return layout
 
 
-def find_id_column(header: Row, body: list[Row]) -> int:
+def skip_row_numbers(header: Row, body: list[Row]) -> int:
     """The first column, unless it is empty or only numbers the rows beside a column of names."""
     first = next((column for column in range(len(header)) if any(_cells(body, column))), 0)
     cells = _cells(body, first)

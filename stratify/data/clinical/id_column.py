@@ -1,0 +1,47 @@
+"""Which column of a table holds the patients' ids."""
+
+import re
+from collections.abc import Iterable
+
+import pandas as pd
+
+from stratify.data.clinical.endpoints import column_key, is_survival_column
+from stratify.data.ids import patient_ids
+
+# It also matches an empty name, which R and pandas write above row names.
+ID_NAME = re.compile(
+    r"(bcr)?(patient|sample|case|subject|participant|donor)?(submitter)?(p?id|barcode|identifier|name)?"
+)
+ATTRIBUTE_NAMES = ("label", "age", "sex", "gender", "stage", "grade")
+
+
+def find_id_column(table: pd.DataFrame, samples: Iterable[object] = ()) -> int | None:
+    """The position of the column that has most of `samples`, or else of the first that is named like an id."""
+    known = patient_ids(samples).unique()
+
+    def rank(position: int) -> tuple[int, bool, bool, bool]:
+        column = table.iloc[:, position]
+        named = bool(ID_NAME.fullmatch(column_key(column.name)))
+        # Ages and counts, which repeat, would match ids that are numbers.
+        eligible = named or position == 0 or column.is_unique or _holds_text(column)
+        shared = known.isin(patient_ids(column.unique())).sum() if len(known) and eligible else 0
+        # Row numbers, which have no name, can match as many ids as the true column does.
+        return shared, bool(shared and named and column.name != ""), named and column.is_unique, named
+
+    candidates = [position for position, name in enumerate(table.columns) if not is_attribute(str(name))]
+    return max(candidates, key=rank, default=None)
+
+
+def index_by_column(table: pd.DataFrame, position: int) -> pd.DataFrame:
+    """Make a column the index. It goes by position, since names can repeat."""
+    ids = pd.Index(table.iloc[:, position]).rename(table.columns[position] or None)
+    return table.iloc[:, [other for other in range(table.shape[1]) if other != position]].set_axis(ids)
+
+
+def is_attribute(name: str) -> bool:
+    """Whether a name is that of something known about patients, and so not of their ids."""
+    return name.lower() in ATTRIBUTE_NAMES or is_survival_column(name)
+
+
+def _holds_text(column: pd.Series) -> bool:
+    return bool(pd.to_numeric(column.iloc[:1].astype(object), errors="coerce").isna().all())

@@ -1,0 +1,136 @@
+"""The type of a clinical column: numeric, ordered (stage, grade) or categorical."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from stratify.data.clinical.columns import level_key
+from stratify.data.clinical.groups import as_groups, as_levels
+
+ColumnType = Literal["numeric", "ordered", "categorical"]
+
+MAX_CODES = 12  # whole numbers with more values than this are measurements, unless their name says otherwise
+ROMAN = {"0": 0, "i": 1, "ii": 2, "iii": 3, "iv": 4}
+WORD_RANKS = {"low": 1, "intermediate": 2, "medium": 2, "high": 3}
+RANK = re.compile(
+    r"(?:(?:stage|grade|figo|who|g|[cp]?[tnm])[ _]?([0-4])|(?:(?:stage|grade|figo|who|g)[ _]?)?(iv|i{1,3}|0))"
+    r"(?:[a-e]\d?|s|mi)?(?: ?\(.*\))?|([0-4])[a-e]?"
+)
+NOT_ASSESSED = re.compile(r"[cp]?[tnm]?x")
+
+# These are matched against the words of a column's name.
+BATCH_NAME = re.compile(
+    r"batch|\b(plate|plex|platform|lane|flow ?cell|cent(er|re)|hospital|institution|trial|tss|run)"
+    r"(es|s|id|\d+)?\b|source site|^(site|study|cohort|lab)( id)?$"
+)
+PLACE_NAME = re.compile(r"\b(site|study|cohort)(id)?\b")  # coded too, but "tumour site" is no batch
+DURATION_NAME = re.compile(r"\b(days|weeks|months|years|time|stay)\b")  # "days in hospital" is a number
+GRADED_NAME = re.compile(r"\b(stage|grade)\b")
+
+
+def column_type(column: pd.Series) -> ColumnType:
+    """The one typing that adjustment, covariates, the report and `task=inspect` share."""
+    if has_stated_order(column):
+        return "ordered"
+    known = column.dropna()
+    if not _holds_numbers(column):
+        levels = known.astype(str).str.casefold()
+        ranks = ordered_ranks(levels[~levels.str.fullmatch(NOT_ASSESSED)])
+        # A few stray values, such as "I/II NOS", do not make a stage column unordered.
+        return "ordered" if ranks.nunique() > 1 and ranks.notna().mean() >= 0.9 else "categorical"
+    n_values = known.nunique()
+    if _is_whole(known):
+        if _is_named_like_codes(column):
+            return "categorical"
+        if n_values <= MAX_CODES and GRADED_NAME.search(_words(column)):
+            return "ordered"
+        if n_values <= min(MAX_CODES, len(known) / 3):
+            return "categorical"
+    return "numeric" if n_values > 2 else "categorical"
+
+
+def is_quantity(column: pd.Series) -> bool:
+    """Whether the column's own numbers can stand for it, as those of an age or of a score from 0 to 4 can."""
+    return _holds_numbers(column) and not (_is_whole(column.dropna()) and _is_named_like_codes(column))
+
+
+def is_batch(column: pd.Series) -> bool:
+    """Whether the column's name says that it records where or when the samples were processed."""
+    return bool(BATCH_NAME.search(_words(column))) and not DURATION_NAME.search(_words(column))
+
+
+def has_stated_order(column: pd.Series) -> bool:
+    return isinstance(column.dtype, pd.CategoricalDtype) and bool(column.cat.ordered)
+
+
+def ordered_ranks(column: pd.Series) -> pd.Series:
+    """Stage IIB is 2, G3 is 3, T1a is 1. What has no rank is missing."""
+    if has_stated_order(column):
+        return column.cat.codes.where(column.notna()) + 1.0
+    if _holds_numbers(column):
+        return column.astype(float)
+    column = column.astype(object)
+    return column.map({level: _rank(level) for level in column.dropna().unique()}).astype(float)
+
+
+@dataclass
+class Variable:
+    """A clinical column's known values: floats if numeric, otherwise categorical."""
+
+    type: ColumnType
+    values: pd.Series
+
+    def levels(self) -> pd.Series:
+        """The values as groups; numbers are cut into thirds."""
+        if self.type != "numeric":
+            return self.values
+        thirds = pd.qcut(self.values, 3, duplicates="drop")
+        ranges = self.values.groupby(thirds, observed=False).agg(["min", "max"])
+        names = [f"{low:.6g} to {high:.6g}" for low, high in ranges.to_numpy()]
+        return as_groups(thirds.map(dict(zip(ranges.index, names, strict=True))))
+
+
+def as_variable(column: pd.Series, *, codes: bool = False) -> Variable:
+    """Type a column. `codes` says that it is known to name groups, as labels and stated batches do."""
+    known = column.dropna()
+    if _holds_numbers(known):
+        known = known[np.isfinite(known.astype(float))]
+    kind = column_type(known)
+    if kind == "numeric" and not (codes and _is_whole(known)):
+        return Variable("numeric", known.astype(float))
+    if kind != "ordered" or codes:
+        return Variable("categorical", as_levels(known))
+    if _holds_numbers(known):
+        return Variable("ordered", as_groups(known))
+    ranks = ordered_ranks(known).dropna()
+    # Each rank is named after its shortest spelling, such as "Stage II" for IIA and IIB too.
+    spellings = known[ranks.index].astype(str).groupby(ranks).agg(lambda names: min(names.unique(), key=len))
+    return Variable("ordered", as_groups(ranks).cat.rename_categories(list(spellings)))
+
+
+def _rank(level: object) -> float:
+    text = level_key(level)
+    if match := RANK.fullmatch(text):
+        return int(match[1] or match[3]) if match[2] is None else ROMAN[match[2]]
+    return WORD_RANKS.get(text.removesuffix(" grade"), np.nan)
+
+
+def _holds_numbers(column: pd.Series) -> bool:
+    return pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column)
+
+
+def _is_whole(numbers: pd.Series) -> bool:
+    return bool((numbers % 1 == 0).all())
+
+
+def _is_named_like_codes(column: pd.Series) -> bool:
+    name = _words(column)
+    return bool(BATCH_NAME.search(name) or PLACE_NAME.search(name)) and not DURATION_NAME.search(name)
+
+
+def _words(column: pd.Series) -> str:
+    """A column's name in lower case, with spaces for its punctuation and between camelCase words."""
+    return re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(column.name))).strip().lower()
