@@ -3,8 +3,9 @@ import pandas as pd
 import pytest
 
 from stratify import InputError, read_clinical
-from stratify.data.clinical.covariates import CovariateEncoder
-from stratify.data.clinical.variables import column_type
+from stratify.data.clinical.columns import find_column
+from stratify.data.clinical.covariates import CovariateEncoder, usual_covariates
+from stratify.data.clinical.variables import as_variable, column_type
 from stratify.data.io.tables import read_text_table
 
 
@@ -108,3 +109,28 @@ def test_encoder_refuses_identifiers_and_numbers_with_text():
         CovariateEncoder(["name"]).fit(table)
     with pytest.raises(InputError, match=">89"):
         CovariateEncoder(["age"]).fit(table)
+
+
+@pytest.mark.parametrize(
+    ("name", "n_values", "kind", "adjusted", "covariates"),
+    [
+        ("hospital", 19, "categorical", 18, 18),
+        ("seqBatch", 19, "categorical", 18, 18),
+        ("days_in_hospital", 19, "numeric", 1, 1),
+        ("platelets", 19, "numeric", 1, 1),
+        ("ecog", 4, "categorical", 3, 1),
+        ("stage", 4, "ordered", 3, 1),
+    ],
+)
+def test_whole_numbers_have_one_type_everywhere(name, n_values, kind, adjusted, covariates):
+    table = pd.DataFrame({name: 1 + np.arange(95) % n_values})
+    assert column_type(table[name]) == as_variable(table[name]).type == kind
+    assert CovariateEncoder([name], codes_as_levels=True).fit(table).transform(table).shape[1] == adjusted
+    assert CovariateEncoder([name]).fit(table).transform(table).shape[1] == covariates
+
+
+def test_age_sex_and_stage_are_found_where_they_can_be_used():
+    ages = np.arange(40.0, 60)
+    columns = {"age": np.where(ages < 45, ages, np.nan), "Age at diagnosis": ages, "GENDER": ["f", "m"] * 10}
+    assert usual_covariates(pd.DataFrame(columns | {"stage": "II"})) == ["Age at diagnosis", "GENDER"]
+    assert find_column(pd.DataFrame({"sex": ["f"]}), "GENDER").name == "sex"

@@ -108,8 +108,8 @@ def test_messy_columns_are_typed_or_set_aside_with_a_reason():
             "same": "x",
             "sex": np.where(DATA.index % 2, DATA["sex"].str.upper(), DATA["sex"]),
             "ajcc": stages[DATA["group"] - 1],
-            "plate_id": 100 + DATA.index % 8,
-            "platelets": 100 + DATA.index % 8,
+            "plate_id": 100 + DATA.index % 19,
+            "platelets": 100 + DATA.index % 19,
         }
     )
     variables = {name: as_variable(column) for name, column in clinical.items()}

@@ -179,7 +179,7 @@ def test_covariates_are_not_shrunk():
         .predict_log_partial_hazard(table)
     )
     model = stratify.CoxRisk(covariates=["B", "old"]).fit(cohort)
-    assert np.allclose(model.clinical_model_.log_risk(table), wanted, atol=0.005)
+    assert np.allclose(model.clinical_model_(table), wanted, atol=0.005)
     in_model = model.explain(cohort).query("omic == 'clinical'").groupby("patient")["contribution"].sum()
     assert np.allclose(in_model[table.index], wanted, atol=0.15)
 

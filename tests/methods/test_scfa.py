@@ -13,7 +13,7 @@ from stratify.data.prepare.preprocessor import Preprocessor
 from stratify.data.synthetic import make_cohort
 from stratify.functional.correlation import standardize_rows
 from stratify.methods import factors
-from stratify.methods.factors import FactorEnsemble
+from stratify.methods.subtyping.clustering import ValuesOfK
 
 
 @pytest.fixture(scope="module")
@@ -112,9 +112,7 @@ def test_low_rank_factors_match_dense_ones(monkeypatch):
     prepared = Preprocessor().fit_transform(make_cohort(150, 4, n_features=(300,)))
 
     def fitted_correlations():
-        loadings = (
-            FactorEnsemble([4]).fit_transform(prepared, generator=torch.Generator().manual_seed(0)).loadings
-        )
+        loadings = factors.fit_factors(prepared, [4, 4, 4], torch.Generator().manual_seed(0))[1].loadings
         return (loadings @ loadings.mT).mean(0)
 
     dense = fitted_correlations()
@@ -125,9 +123,9 @@ def test_low_rank_factors_match_dense_ones(monkeypatch):
 def test_tensors_follow_the_input_device(cohort, monkeypatch):
     monkeypatch.setattr(factors, "MAX_DENSE_PATIENTS", 50)
     prepared = SCFA(device="cpu").fit(cohort).prepare(cohort)
-    expected = SCFA()._cluster(prepared, None, [2], torch.Generator().manual_seed(0))
+    expected = SCFA().cluster(prepared, ValuesOfK(None, range(2, 6), [2]), torch.Generator().manual_seed(0))
     with torch.device("meta"):
-        found = SCFA()._cluster(prepared, None, [2], torch.Generator().manual_seed(0))
+        found = SCFA().cluster(prepared, ValuesOfK(None, range(2, 6), [2]), torch.Generator().manual_seed(0))
         labels, _ = found.assigner(list(prepared.omics.values()), prepared.present)
     assert torch.equal(expected.labels[expected.k], labels)
 

@@ -148,7 +148,7 @@ def test_no_stage_creates_a_tensor_on_the_default_device(n):
         nn.MessagePassingFusion(2, original=flag, clustering=nn.KMeans(temperature=0.1)) for flag in (0, 1)
     ]
     views, ks = fit_views(values, present, standardize=True), torch.tensor([2, 3])
-    vote = NeighbourVote(views, torch.arange(n) % 3)
+    vote = NeighbourVote.of(views, torch.arange(n) % 3)
     with torch.device("meta"):
         graphs = graph(views.distances, views.present)
         results = [
@@ -163,6 +163,6 @@ def test_no_stage_creates_a_tensor_on_the_default_device(n):
                 vote.members.argmax(1), graphs[1], values, [False] * 3, views.present.float()
             ),
             *vote(values, present),
-            nn.Novelty(values, present)(values, present),
+            nn.Novelty().fit(values, present)(values, present),
         ]
     assert all(result.is_cpu and result.isfinite().all() for result in results)

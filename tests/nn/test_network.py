@@ -3,6 +3,7 @@ import torch
 from torch import nn
 from torch.func import functional_call
 
+from stratify.nn.affinity import NeighbourGraph
 from stratify.nn.cox import CoxHead
 from stratify.nn.encoders import FeatureWeights, PrognosticIndex, ResidualEncoder
 from stratify.nn.fusion import MessagePassingFusion, Neighbourhood
@@ -22,10 +23,10 @@ class Chain(nn.Module):
         fusion = MessagePassingFusion(
             2, neighbourhood=Neighbourhood(learnable=True), checkpointing=checkpointing
         )
-        encoders = [FeatureWeights(x, there) for x, there in zip(omics, targets.present.T, strict=True)]
-        kernels = [GaussianKernel(learnable=True) for _ in omics]
+        encoders = [FeatureWeights().fit(x, there) for x, there in zip(omics, targets.present.T, strict=True)]
+        graphs = [NeighbourGraph(GaussianKernel(learnable=True)) for _ in omics]
         self.network = FusionNetwork(
-            encoders, kernels, fusion, SpectralEmbedding(diffusion_time=1.5), KMeans(temperature=0.5)
+            encoders, graphs, fusion, SpectralEmbedding(diffusion_time=1.5), KMeans(temperature=0.5)
         )
         self.loss, self.targets, self.k = loss, targets, k
         self.to(omics[0].dtype)
@@ -76,7 +77,7 @@ def test_gradcheck_from_features_and_parameters_to_the_loss(generator, loss):
 
 def test_gradcheck_of_the_encoders(generator):
     (x, *_), targets = problem(generator)
-    weights, residual = FeatureWeights(x, targets.present[:, 0]), ResidualEncoder(2).double()
+    weights, residual = FeatureWeights().fit(x, targets.present[:, 0]), ResidualEncoder(2).double()
     weights.set_relevance(torch.tensor([1, 0.5, 0.1]).double(), torch.tensor(0.5), x)
     assert torch.equal(residual(x), x)
     nn.init.ones_(residual.gain)
@@ -131,7 +132,7 @@ def test_every_tensor_is_made_on_the_device_of_the_input(generator):
 
     def run():
         relevance = agreement_relevance(omics, targets.present)
-        stage, stretch = FeatureWeights(omics[0], targets.present[:, 0]), PrognosticIndex(20)
+        stage, stretch = FeatureWeights().fit(omics[0], targets.present[:, 0]), PrognosticIndex(20)
         stage.set_relevance(relevance.features[0], relevance.selectivity[0], omics[0])
         stretch.fit(stage(omics[0]) * survival_relevance(omics[0], residuals), residuals, 1.0)
         return residual(stretch(stage(omics[0]))), torch.autograd.grad(

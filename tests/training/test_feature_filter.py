@@ -6,11 +6,12 @@ from functools import partial
 
 import pytest
 import torch
-from stratify.methods.views import ProfileView
 
 from stratify.data.io.read import read_cohort
 from stratify.data.prepare.preprocessor import Preprocessor
+from stratify.methods.factors import choose_features
 from stratify.nn.autoencoder import NonNegativeAutoencoder
+from stratify.nn.factor_projection import ProfileView
 from stratify.training.autoencoder import AutoencoderTraining, score_features
 from stratify.training.runner import quiet_trainer
 
@@ -18,8 +19,9 @@ CPU = torch.device("cpu")
 
 
 def kept(x, seed, original=False):
-    view = ProfileView.fit(x, is_omic=True, original=original, generator=torch.Generator().manual_seed(seed))
-    return set(view.columns.tolist())
+    view = ProfileView()
+    choose_features(view, x, is_omic=True, original=original, generator=torch.Generator().manual_seed(seed))
+    return set(view.candidates[view.kept].tolist())
 
 
 def planted(generator, n, n_modules, correlation):

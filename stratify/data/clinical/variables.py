@@ -41,15 +41,13 @@ def column_type(column: pd.Series) -> ColumnType:
         ranks = ordered_ranks(levels[~levels.str.fullmatch(NOT_ASSESSED)])
         # A few stray values, such as "I/II NOS", do not make a stage column unordered.
         return "ordered" if ranks.nunique() > 1 and ranks.notna().mean() >= 0.9 else "categorical"
-    n_values = known.nunique()
-    if _is_whole(known):
-        if _is_named_like_codes(column):
-            return "categorical"
-        if n_values <= MAX_CODES and GRADED_NAME.search(_words(column)):
-            return "ordered"
-        if n_values <= min(MAX_CODES, len(known) / 3):
-            return "categorical"
-    return "numeric" if n_values > 2 else "categorical"
+    n_values, whole = known.nunique(), _is_whole(known)
+    if whole and _is_named_like_codes(column):
+        return "categorical"
+    if whole and n_values <= MAX_CODES and GRADED_NAME.search(_words(column)):
+        return "ordered"
+    most_levels = min(MAX_CODES if whole else 2, len(known) / 3)
+    return "categorical" if n_values <= max(most_levels, 1) else "numeric"
 
 
 def is_quantity(column: pd.Series) -> bool:
