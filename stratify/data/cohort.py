@@ -9,7 +9,7 @@ import pandas as pd
 
 from stratify.data.clinical.columns import find_column, level_key, tidy_clinical
 from stratify.data.clinical.endpoints import check_unit, is_survival_column
-from stratify.data.clinical.id_column import find_id_column, index_by_column
+from stratify.data.clinical.id_column import find_id_column, index_by_column, is_id_name
 from stratify.data.ids import no_shared_patient, one_row_per_patient, patient_ids
 from stratify.data.matrix import numeric_frame
 from stratify.data.prepare.kinds import check_kind
@@ -145,6 +145,8 @@ class Cohort:
         """With this and `[rows]`, scikit-learn's splitters take a cohort for an array of patients."""
         return (len(self),)
 
+    __iter__ = None  # Python would otherwise iterate by [0], [1] and so on
+
     def __getitem__(self, rows: Any) -> "Cohort":
         """The patients at these positions, or those that a mask marks."""
         rows = rows[0] if isinstance(rows, tuple) else rows  # scikit-learn asks for [rows, ...]
@@ -268,6 +270,9 @@ def _indexed_by_id(clinical: pd.DataFrame, ids: pd.Index) -> pd.DataFrame:
     """A table straight from pandas.read_csv has its ids in a column, and row numbers that can look like ids."""
     if clinical.index.name is not None or not pd.api.types.is_integer_dtype(clinical.index):
         return clinical
-    table = clinical.reset_index(names="", allow_duplicates=True)
-    position = find_id_column(table, ids)
-    return index_by_column(clinical, position - 1) if position else clinical
+    if (position := find_id_column(clinical, ids)) is None:
+        return clinical
+    column = clinical.iloc[:, position]
+    in_index, in_column = (ids.isin(patient_ids(values)).sum() for values in (clinical.index, column))
+    is_better = in_column > in_index or (is_id_name(column.name) and 0 < in_column == in_index)
+    return index_by_column(clinical, position) if is_better else clinical

@@ -8,7 +8,7 @@ import pandas as pd
 import torch
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
-from torch import Tensor
+from torch import Tensor, nn
 
 from stratify.data.cohort import as_cohort
 from stratify.data.prepare.prepared import Prepared
@@ -56,11 +56,12 @@ class Estimator(BaseEstimator):
         generator = seeded_generator(self.random_state)
         prepared = self.prepare_training(data)
         # Fitting a copy means that a failure leaves this estimator as it was.
-        fitted = type(self)(**self.get_params(deep=False))
+        fitted = self._unfitted_copy()
         fitted.preprocessor_, fitted.notes_ = prepared.preprocessor, list(prepared.notes)
         fitted.time_unit_ = prepared.cohort.time_unit
         fitted.novelty_ = Novelty().fit(list(prepared.omics.values()), prepared.present)
         fitted.fit_prepared(prepared, generator)
+        fitted._end_training()
         # A pipeline keeps attributes of its own on the estimator while it fits.
         kept = {name: value for name, value in vars(self).items() if not name.endswith("_")}
         self.__dict__ = kept | vars(fitted)
@@ -117,6 +118,21 @@ class Estimator(BaseEstimator):
     def constructor_arguments(self) -> dict[str, Any]:
         """Hook: the arguments that a saved model is rebuilt from."""
         return argument_attributes(self)
+
+    def _unfitted_copy(self) -> Self:
+        try:
+            return type(self)(**self.get_params(deep=False))
+        except (AttributeError, TypeError) as error:
+            raise InputError(
+                f"{type(self).__name__} cannot be built again from its arguments ({error}). Keep each argument "
+                "under its own name, and name every one that __init__ itself passes to its base."
+            ) from error
+
+    def _end_training(self) -> None:
+        """Put the fit's modules in evaluation mode, so that dropout leaves predictions alone."""
+        for name, value in vars(self).items():
+            if isinstance(value, nn.Module) and name not in constructor_parameters(type(self)):
+                value.eval()
 
     @classmethod
     def _get_param_names(cls) -> list[str]:

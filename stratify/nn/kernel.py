@@ -12,7 +12,9 @@ from stratify.storable import storable
 
 def log_parameter(value: float, learnable: bool) -> nn.Parameter:
     """A positive number held as its logarithm. It is a float64 scalar, so inputs keep their own dtype."""
-    return nn.Parameter(torch.tensor(math.log(value), dtype=torch.float64), requires_grad=learnable)
+    return nn.Parameter(
+        torch.tensor(math.log(value), dtype=torch.float64, device="cpu"), requires_grad=learnable
+    )
 
 
 @storable

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import pandas as pd
+import torch
 from torch import nn
 
 from stratify.errors import InputError
@@ -21,6 +23,11 @@ _TORCH_MODULES.setdefault(f"torch.nn.{_PROJECTION.__name__}", _PROJECTION)
 ACTIVATIONS: dict[str, Callable[..., Any]] = {
     name: getattr(nn.functional, name)
     for name in ("relu", "gelu", "silu", "elu", "leaky_relu", "mish", "softplus", "sigmoid", "tanh")
+}
+ACTIVATIONS |= {f"torch.{name}": getattr(torch, name) for name in ("relu", "sigmoid", "tanh")}
+COLLECTIONS = {"list": list, "tuple": tuple, "set": set}
+NULLABLE_DTYPES = {
+    name: pd.api.types.pandas_dtype(name) for name in ("Int64", "Float64", "boolean", "string")
 }
 
 

@@ -3,12 +3,14 @@
 from collections.abc import Container, Iterable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import nn
 from torch.nn.modules.lazy import LazyModuleMixin
 from torch.utils.hooks import RemovableHandle
 
 from stratify.nn.stage import Stage
+from stratify.storable import constructor_parameters
 
 _TORCH_BOOKKEEPING = set(vars(nn.Module()))
 
@@ -21,6 +23,15 @@ def declares_arguments(module: nn.Module) -> bool:
         if "__init__" in vars(base):
             return Stage in base.__bases__
     return False
+
+
+def holds_loose_tensors(module: nn.Module) -> bool:
+    """Whether it has arrays outside its `state_dict`, which its constructor might draw differently."""
+    arguments = constructor_parameters(type(module))
+    attributes = (value for name, value in vars(module).items() if name not in arguments)
+    return bool(module._non_persistent_buffers_set) or any(
+        isinstance(value, torch.Tensor | np.ndarray) for value in attributes
+    )
 
 
 def own_state(module: nn.Module, given: Container[int]) -> dict[str, Any]:

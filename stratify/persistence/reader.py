@@ -1,5 +1,6 @@
 """A model from the JSON and tensors of the current format. No code that a file names is ever run."""
 
+from collections import namedtuple
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,10 +9,9 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from stratify.persistence.classes import ACTIVATIONS, find_class
+from stratify.persistence.classes import ACTIVATIONS, COLLECTIONS, NULLABLE_DTYPES, find_class
 from stratify.persistence.modules import load_own_state, restore_attributes
 
-_COLLECTIONS = {"list": list, "tuple": tuple, "set": set}
 _DTYPES = {str(value): value for value in vars(torch).values() if isinstance(value, torch.dtype)}
 
 
@@ -88,9 +88,12 @@ class Reader:
                 return dict(content)
             case "range":
                 return range(*content)
+            case "named_tuple":
+                name, fields = content
+                return namedtuple(name, fields)(**fields)
             case "same":
                 return self.objects[content]
-        return _COLLECTIONS[kind](content) if kind in _COLLECTIONS else _table(kind, content)
+        return COLLECTIONS[kind](content) if kind in COLLECTIONS else _table(kind, content)
 
     def object(self, kind: str, node: Any) -> Any:
         name = node["class"]
@@ -133,6 +136,10 @@ def _table(kind: str, content: Any) -> Any:
     match kind:
         case "objects":
             return np.array(content, dtype=object)
+        case "categorical":
+            return pd.Categorical.from_codes(*content)
+        case "nullable":
+            return pd.array(content[0], NULLABLE_DTYPES[content[1]])
         case "index":
             return pd.Index(content[0], name=content[1])
         case "multi_index":

@@ -7,14 +7,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from pandas.api.extensions import ExtensionArray
 from torch import Tensor, nn
 
 from stratify.errors import InputError
-from stratify.persistence.classes import ACTIVATIONS, class_name, is_ours
-from stratify.persistence.modules import attributes_of, declares_arguments, own_state
+from stratify.persistence.classes import ACTIVATIONS, COLLECTIONS, NULLABLE_DTYPES, class_name, is_ours
+from stratify.persistence.modules import attributes_of, declares_arguments, holds_loose_tensors, own_state
 from stratify.storable import STORABLE, argument_attributes, fitted_results
 
-_COLLECTIONS = {"list": list, "tuple": tuple, "set": set}
+_NUMBERS = tuple(map(np.dtype, (bool, np.int64, np.float32, np.float64)))
 
 
 class Writer:
@@ -28,21 +29,22 @@ class Writer:
         # What is held twice is stored once. Each value is kept alive, so that its id is not used again.
         self._tensor_keys: dict[int, tuple[str, Tensor]] = {}
         self._object_numbers: dict[int, tuple[int, Any]] = {}
+        self._classes: dict[str, type] = {}
 
     def estimator(self, model: Any) -> dict[str, Any]:
         arguments = model.constructor_arguments()
         results = fitted_results(model)
-        if not is_ours(type(model)):  # an outside method loses no weights for lack of an underscore
-            public = {name: value for name, value in vars(model).items() if name[0] != "_"}
-            held = (Tensor, nn.Module, np.ndarray, pd.Series, pd.DataFrame)
+        if not is_ours(type(model)):
+            # An outside method loses nothing for lack of an underscore. Its constructor sets its functions again.
             results |= {
-                name: v for name, v in public.items() if name not in arguments and isinstance(v, held)
+                name: value
+                for name, value in vars(model).items()
+                if name[0] != "_"
+                and name not in arguments
+                and (isinstance(value, nn.Module) or not callable(value))
             }
-        return {
-            "class": class_name(type(model)),
-            "arguments": self._named(arguments),
-            "results": self._named(results),
-        }
+        name = self._class_name(model)
+        return {"class": name, "arguments": self._named(arguments), "results": self._named(results)}
 
     def value(self, value: Any) -> Any:
         if isinstance(value, np.generic):
@@ -59,7 +61,7 @@ class Writer:
             return {"dtype": str(value)}
         if isinstance(value, Tensor):
             return self._tensor(value)
-        if isinstance(value, np.ndarray | pd.Index | pd.Series | pd.DataFrame):
+        if isinstance(value, np.ndarray | ExtensionArray | pd.Index | pd.Series | pd.DataFrame):
             return self._table(value)
         if isinstance(value, (nn.Module, *STORABLE.values())):
             return self._object(value)
@@ -67,13 +69,28 @@ class Writer:
             return {"dict": [[self.value(key), self.value(item)] for key, item in value.items()]}
         if isinstance(value, range):
             return {"range": [value.start, value.stop, value.step]}
-        for name, collection in _COLLECTIONS.items():
+        if isinstance(value, tuple) and hasattr(value, "_fields"):
+            return {
+                "named_tuple": [
+                    type(value).__name__,
+                    self.value(dict(zip(value._fields, value, strict=True))),
+                ]
+            }
+        for name, collection in COLLECTIONS.items():
             if isinstance(value, collection):
                 return {name: [self.value(item) for item in value]}
         for name, function in ACTIVATIONS.items():
             if value is function:
                 return {"activation": name}
         raise _UnsavableError(type(value).__name__)
+
+    def _class_name(self, instance: object) -> str:
+        name = class_name(type(instance))
+        if self._classes.setdefault(name, type(instance)) is not type(instance):
+            raise InputError(
+                f"The model holds two classes named {type(instance).__name__}. Rename one to save it."
+            )
+        return name
 
     def _named(self, values: Mapping[str, Any]) -> dict[str, Any]:
         written = {}
@@ -100,15 +117,20 @@ class Writer:
         if isinstance(table, pd.MultiIndex):
             return {"multi_index": self.value(table.to_frame(index=False))}
         if isinstance(table, pd.Index):
-            return {"index": [self.value(part) for part in (table.to_numpy(), table.name)]}
+            return {"index": [self.value(part) for part in (table.values, table.name)]}
         if isinstance(table, pd.Series):
-            return {"series": [self.value(part) for part in (table.to_numpy(), table.index, table.name)]}
+            return {"series": [self.value(part) for part in (table.values, table.index, table.name)]}
         if isinstance(table, pd.DataFrame):
             labels = [self.value(table.index), self.value(table.columns)]
-            if table.dtypes.nunique() == 1 and table.to_numpy().dtype != object:
+            if table.dtypes.nunique() == 1 and table.dtypes.iloc[0] in _NUMBERS:
                 return {"matrix": [self.value(table.to_numpy()), *labels, self.value(table.attrs)]}
-            columns = [self.value(column.to_numpy()) for _, column in table.items()]
+            columns = [self.value(column.values) for _, column in table.items()]
             return {"frame": [columns, *labels, self.value(table.attrs)]}
+        if isinstance(table, pd.Categorical):
+            return {"categorical": [self.value(table.codes), self.value(table.categories), table.ordered]}
+        if str(table.dtype) in NULLABLE_DTYPES:
+            return {"nullable": [self.value(table.to_numpy(object)), str(table.dtype)]}
+        table = np.asarray(table)
         if table.dtype.kind in "biufc":
             return {"array": self._tensor(torch.from_numpy(table.copy()))["tensor"]}
         if table.dtype.kind not in "OU":
@@ -119,11 +141,16 @@ class Writer:
         if id(value) in self._object_numbers:
             return {"same": self._object_numbers[id(value)][0]}
         self._object_numbers[id(value)] = len(self._object_numbers), value
-        name = class_name(type(value))
+        name = self._class_name(value)
         if not isinstance(value, nn.Module):
             arguments, results = self._named(argument_attributes(value)), self._named(fitted_results(value))
             return {"object": {"class": name, "arguments": arguments, "results": results}}
         if (fresh := _rebuilt(value)) is None:
+            if nn.utils.parametrize.is_parametrized(value):
+                raise InputError(
+                    f"A {type(value).__name__} can be saved only as part of a stage that declares its arguments. "
+                    "Make the module that holds it a subclass of stratify.nn.Stage."
+                )
             parts = {
                 part: self._named(held) if isinstance(held, dict) else held
                 for part, held in attributes_of(value).items()
@@ -155,4 +182,11 @@ def _rebuilt(module: Any) -> nn.Module | None:
             fresh = type(module)(**module.constructor_arguments())
     except (AttributeError, TypeError):
         return None
-    return fresh if fresh.state_dict().keys() == module.state_dict().keys() else None
+    if fresh.state_dict().keys() != module.state_dict().keys():
+        return None
+    shared = set(map(id, module.modules())) & set(map(id, fresh.modules()))
+    return (
+        None
+        if any(holds_loose_tensors(part) for part in fresh.modules() if id(part) not in shared)
+        else fresh
+    )

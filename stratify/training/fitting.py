@@ -55,7 +55,10 @@ def fit_fusion(
             saver = ModelCheckpoint(
                 folder, "last", enable_version_counter=False, save_on_train_epoch_end=True
             )
-            callbacks += [saver, _SameRun(_fingerprint(description, data), checkpoint)]
+            callbacks += [
+                saver,
+                _SameRun(_fingerprint(f"{description} {list(training.state_dict())}", data), checkpoint),
+            ]
     given = options.get("callbacks") or []
     settings["callbacks"] = [*callbacks, *(given if isinstance(given, list | tuple) else [given])]
 
@@ -90,7 +93,7 @@ class _SameRun(Callback):
             saved = torch.load(self.path, map_location="cpu", weights_only=True)
             if saved.get("fingerprint") != self.fingerprint:
                 raise InputError(
-                    f"{self.path} is from a training on other data or settings. Choose another "
+                    f"{self.path} is from a training on other data or settings, or by another release. Choose another "
                     "default_root_dir, or delete that file."
                 )
 

@@ -5,6 +5,7 @@ import pytest
 from stratify import InputError, read_clinical
 from stratify.data.clinical.columns import find_column
 from stratify.data.clinical.covariates import CovariateEncoder, usual_covariates
+from stratify.data.clinical.id_column import find_id_column
 from stratify.data.clinical.variables import as_variable, column_type
 from stratify.data.io.tables import read_text_table
 
@@ -117,6 +118,10 @@ def test_encoder_refuses_identifiers_and_numbers_with_text():
         ("hospital", 19, "categorical", 18, 18),
         ("seqBatch", 19, "categorical", 18, 18),
         ("days_in_hospital", 19, "numeric", 1, 1),
+        ("seqplate", 19, "categorical", 18, 18),
+        ("CENTERCODE", 19, "categorical", 18, 18),
+        ("age_at_study_entry", 19, "numeric", 1, 1),
+        ("metastatic_site_count", 19, "numeric", 1, 1),
         ("platelets", 19, "numeric", 1, 1),
         ("ecog", 4, "categorical", 3, 1),
         ("stage", 4, "ordered", 3, 1),
@@ -134,3 +139,13 @@ def test_age_sex_and_stage_are_found_where_they_can_be_used():
     columns = {"age": np.where(ages < 45, ages, np.nan), "Age at diagnosis": ages, "GENDER": ["f", "m"] * 10}
     assert usual_covariates(pd.DataFrame(columns | {"stage": "II"})) == ["Age at diagnosis", "GENDER"]
     assert find_column(pd.DataFrame({"sex": ["f"]}), "GENDER").name == "sex"
+
+
+def test_a_stage_code_that_has_no_rank_is_a_gap():
+    encoder = CovariateEncoder(["stage"]).fit(pd.DataFrame({"stage": ["I", "II", "III"]}))
+    assert encoder.transform(pd.DataFrame({"stage": [3, 99]}))["stage"].tolist() == [3, 2]
+
+
+def test_a_column_of_other_numbers_does_not_take_the_place_of_numeric_ids():
+    table = pd.DataFrame({"order": [3, 1, 4, 2], "patient": [1, 2, 3, 99]}).astype(str)
+    assert find_id_column(table, [1, 2, 3, 4]) == 1

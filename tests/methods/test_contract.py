@@ -126,3 +126,10 @@ def test_saved_models_predict_the_same_in_a_new_process(models, cohorts, tmp_pat
         assert (tmp_path / f"{name}.csv").read_text() == model.predict_table(
             stratify.read_cohort(new)
         ).to_csv()
+
+
+@pytest.mark.parametrize("name", [name for name in ESTIMATORS if name != "learned"])
+def test_no_tensor_is_made_on_the_default_device(name, models, cohorts):
+    with torch.device("meta"):
+        found = clone(models[name]).fit(cohorts[0]).predict(cohorts[1])
+    pd.testing.assert_series_equal(found, models[name].predict(cohorts[1]))

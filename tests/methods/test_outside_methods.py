@@ -141,3 +141,21 @@ def test_prepared_patients_are_not_prepared_again(cohort, monkeypatch):
     for call in (other.fit, other.predict):
         with pytest.raises(InputError, match="prepared for another model"):
             call(prepared)
+
+
+def test_dropout_leaves_a_risk_alone(cohort):
+    class Noisy(FirstFeatures):
+        def fit_risk(self, prepared, survival, generator):
+            super().fit_risk(prepared, survival, generator)
+            self.head = torch.nn.Sequential(torch.nn.Dropout(), self.head)
+
+    assert Noisy().fit(cohort).predict(cohort).equals(FirstFeatures().fit(cohort).predict(cohort))
+
+
+def test_a_constructor_that_cannot_be_repeated_is_named(cohort):
+    class Fixed(stratify.ICluF):
+        def __init__(self, **options):
+            super().__init__(alpha=3.0, **options)
+
+    with pytest.raises(InputError, match=r"Fixed cannot be built again.*alpha"):
+        Fixed().fit(cohort)

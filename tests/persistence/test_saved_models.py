@@ -236,3 +236,51 @@ def test_saving_overwrites_nothing_unasked(saved):
     with pytest.raises(InputError, match="something other than a model"):
         model.save(saved.parent, overwrite=True)
     assert [path.name for path in saved.parent.iterdir()] == ["model"]
+
+
+class RandomProjection(nn.Stage):
+    def __init__(self):
+        super().__init__()
+        self.directions = torch.randn(30, 8)
+
+    def forward(self, points):
+        return points @ self.directions
+
+
+class Normalised(nn.Stage):
+    def __init__(self):
+        super().__init__()
+        self.layer = torch.nn.utils.parametrizations.weight_norm(torch.nn.Linear(30, 8))
+
+    def forward(self, points):
+        return self.layer(points)
+
+
+@pytest.mark.parametrize("stage", [RandomProjection, Normalised])
+def test_a_declared_stage_keeps_what_its_constructor_drew(stage, cohort, tmp_path):
+    model = stratify.LearnedFusion(2, encoder={"mrna": stage()}, max_epochs=0).fit(cohort)
+    model.save(tmp_path / "model")
+    torch.rand(1)
+    x = model.prepare(cohort).omics["mrna"]
+    loaded = stratify.load(tmp_path / "model", classes=[stage])
+    torch.testing.assert_close(loaded.network_.encoders[0](x), model.network_.encoders[0](x))
+
+
+def test_two_classes_of_one_name_are_refused(cohort, tmp_path):
+    encoders = {name: type("Encoder", (torch.nn.Identity,), {})() for name in ("mrna", "mirna")}
+    with pytest.raises(InputError, match="two classes named Encoder"):
+        stratify.LearnedFusion(2, encoder=encoders, max_epochs=0).fit(cohort).save(tmp_path / "model")
+
+
+def test_an_outside_methods_results_keep_their_types(cohort, tmp_path, generator):
+    class Mine(stratify.SNF):
+        pass
+
+    model = Mine(2).fit(cohort)
+    grades = pd.Categorical(["high", None], ["low", "high"], ordered=True)
+    model.table_ = pd.DataFrame({"grade": grades, "count": pd.array([1, None]), "name": ["a", "b"]})
+    model.by_omic = {"mrna": nn.KMeans()(torch.eye(4), 2, generator=generator)}
+    model.save(tmp_path / "model")
+    loaded = stratify.load(tmp_path / "model", classes=[Mine])
+    pd.testing.assert_frame_equal(loaded.table_, model.table_)
+    assert loaded.by_omic["mrna"].labels.equal(model.by_omic["mrna"].labels)

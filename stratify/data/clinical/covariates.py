@@ -97,7 +97,7 @@ class CovariateEncoder:
             codes = self._codes(name, column)
             return np.where(codes < 0, np.nan, codes + 1.0)
         numbers = pd.to_numeric(column.astype(object), errors="coerce").astype(float)
-        if self.types_[name] == "ordered" or column_type(column) == "ordered":
+        if self.types_[name] == "ordered" or (column_type(column) == "ordered" and not is_quantity(column)):
             return ordered_ranks(column).to_numpy()
         if len(bad := column[column.notna() & ~np.isfinite(numbers)]):
             raise InputError(

@@ -19,14 +19,16 @@ def find_id_column(table: pd.DataFrame, samples: Iterable[object] = ()) -> int |
     """The position of the column that has most of `samples`, or else of the first that is named like an id."""
     known = patient_ids(samples).unique()
 
-    def rank(position: int) -> tuple[int, bool, bool, bool]:
+    def rank(position: int) -> tuple[int, bool, bool]:
         column = table.iloc[:, position]
-        named = bool(ID_NAME.fullmatch(column_key(column.name)))
-        # Ages and counts, which repeat, would match ids that are numbers.
-        eligible = named or position == 0 or column.is_unique or _holds_text(column)
-        shared = known.isin(patient_ids(column.unique())).sum() if len(known) and eligible else 0
-        # Row numbers, which have no name, can match as many ids as the true column does.
-        return shared, bool(shared and named and column.name != ""), named and column.is_unique, named
+        named = is_id_name(column.name)
+        # Ages, counts and row numbers also match ids that are numbers, so their matches count for less.
+        if (named and column.name != "") or _holds_text(column):
+            weight = 4
+        else:
+            weight = 2 if position == 0 else int(column.is_unique)
+        shared = known.isin(patient_ids(column.unique())).sum() if len(known) and weight else 0
+        return weight * shared, named and column.is_unique, named
 
     candidates = [position for position, name in enumerate(table.columns) if not is_attribute(str(name))]
     return max(candidates, key=rank, default=None)
@@ -36,6 +38,10 @@ def index_by_column(table: pd.DataFrame, position: int) -> pd.DataFrame:
     """Make a column the index. It goes by position, since names can repeat."""
     ids = pd.Index(table.iloc[:, position]).rename(table.columns[position] or None)
     return table.iloc[:, [other for other in range(table.shape[1]) if other != position]].set_axis(ids)
+
+
+def is_id_name(name: object) -> bool:
+    return bool(ID_NAME.fullmatch(column_key(name)))
 
 
 def is_attribute(name: str) -> bool:

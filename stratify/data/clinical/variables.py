@@ -22,12 +22,13 @@ RANK = re.compile(
 NOT_ASSESSED = re.compile(r"[cp]?[tnm]?x")
 
 # These are matched against the words of a column's name.
-BATCH_NAME = re.compile(
-    r"batch|\b(plate|plex|platform|lane|flow ?cell|cent(er|re)|hospital|institution|trial|tss|run)"
-    r"(es|s|id|\d+)?\b|source site|^(site|study|cohort|lab)( id)?$"
+_BATCH = r"batch|plate|plex|platform|lane|flow ?cell|cent(er|re)|hospital|institution|trial|tss"
+BATCH_NAME = re.compile(rf"\b({_BATCH})(es|s|id|\d+)?\b|source site|^(site|study|cohort|run|lab)( id)?$")
+# Whole numbers are codes under a name that ends so. "Days in hospital" and "site count" are measurements.
+CODE_NAME = re.compile(
+    rf"(?!.*\b(to|on|in|at|since|from|per)\b)(.*batch|(.* )?(seq|rna|dna|tmt|array)?({_BATCH}|run|site|study|cohort))"
+    r" ?(id|no|nr|num|number|code|name|\d+)?"
 )
-PLACE_NAME = re.compile(r"\b(site|study|cohort)(id)?\b")  # coded too, but "tumour site" is no batch
-DURATION_NAME = re.compile(r"\b(days|weeks|months|years|time|stay)\b")  # "days in hospital" is a number
 GRADED_NAME = re.compile(r"\b(stage|grade)\b")
 
 
@@ -57,7 +58,7 @@ def is_quantity(column: pd.Series) -> bool:
 
 def is_batch(column: pd.Series) -> bool:
     """Whether the column's name says that it records where or when the samples were processed."""
-    return bool(BATCH_NAME.search(_words(column))) and not DURATION_NAME.search(_words(column))
+    return bool(BATCH_NAME.search(_words(column)))
 
 
 def has_stated_order(column: pd.Series) -> bool:
@@ -68,8 +69,6 @@ def ordered_ranks(column: pd.Series) -> pd.Series:
     """Stage IIB is 2, G3 is 3, T1a is 1. What has no rank is missing."""
     if has_stated_order(column):
         return column.cat.codes.where(column.notna()) + 1.0
-    if _holds_numbers(column):
-        return column.astype(float)
     column = column.astype(object)
     return column.map({level: _rank(level) for level in column.dropna().unique()}).astype(float)
 
@@ -125,8 +124,7 @@ def _is_whole(numbers: pd.Series) -> bool:
 
 
 def _is_named_like_codes(column: pd.Series) -> bool:
-    name = _words(column)
-    return bool(BATCH_NAME.search(name) or PLACE_NAME.search(name)) and not DURATION_NAME.search(name)
+    return bool(CODE_NAME.fullmatch(_words(column)))
 
 
 def _words(column: pd.Series) -> str:

@@ -118,6 +118,7 @@ class RiskModel(Estimator):
             ClinicalCox(CovariateEncoder(columns)).fit(clinical, followed) if columns else None
         )
         log_risk = self.fit_risk(prepared, survival, generator)
+        self._end_training()
         log_risk = self._checked_log_risk(prepared, log_risk)[survival.usable]
         self.baseline_ = BaselineHazard().fit(log_risk, followed.time, followed.event)
         self.risk_tertiles_ = log_risk.quantile(log_risk.new_tensor([1 / 3, 2 / 3])).exp().tolist()

@@ -1,6 +1,7 @@
 """How a `FusionNetwork` finds subtypes. ICluF, Stratifier and LearnedFusion differ in the network."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from functools import partial
 
 import numpy as np
@@ -98,9 +99,11 @@ def connect(network: FusionNetwork, prepared: Prepared) -> OmicGraphs:
 
 def final_head(clustering: nn.Module) -> nn.Module:
     """The stage for the last clustering. Plain k-means gets more starts there, since it decides the labels."""
-    return (
-        KMeans(FINAL_STARTS, temperature=clustering.temperature) if type(clustering) is KMeans else clustering
-    )
+    if type(clustering) is not KMeans:
+        return clustering
+    head = deepcopy(clustering)
+    head.n_starts = FINAL_STARTS
+    return head
 
 
 def _fuse(

@@ -64,7 +64,7 @@ class Subtyper(Estimator):
     def cluster(self, prepared: Prepared, ks: ValuesOfK, generator: torch.Generator) -> Clustering:
         """Hook: cluster these patients at each K, without gradients and with draws from `generator`.
 
-        The evidence calls it again, on a copy of the model, with fewer patients or fewer omics.
+        The evidence calls it again, on a shallow copy of the model, with fewer patients or fewer omics.
         """
         raise NotImplementedError(f"{type(self).__name__} must implement cluster().")
 
@@ -203,7 +203,9 @@ class Subtyper(Estimator):
         if found.embedding is not None:
             self.embedding_ = pd.DataFrame(_array(found.embedding)[order], ids)
         self.silhouette_by_iteration_ = None if trace is None else pd.Series(trace, name="silhouette")
-        self.omic_weights_ = None if weights is None else pd.Series(weights.tolist(), list(landmarks.omics))
+        self.omic_weights_ = (
+            None if weights is None else pd.Series(_array(weights).tolist(), list(landmarks.omics))
+        )
 
 
 def _silhouettes(labels: dict[int, Tensor], prepared: Prepared) -> pd.Series:
