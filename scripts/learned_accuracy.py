@@ -14,13 +14,14 @@ import numpy as np
 import pandas as pd
 
 from stratify.data.clinical.groups import as_groups
+from stratify.data.clinical.survival import survival_of
 from stratify.data.cohort import Cohort
 from stratify.data.io.read import read_cohort
 from stratify.data.private_factors import make_private_factor_cohort
-from stratify.evaluation.benchmark import half_splits, known_k
+from stratify.evaluation.benchmark.scores import half_splits, known_k
 from stratify.evaluation.options import EvidenceOptions
+from stratify.evaluation.statistics.survival import logrank, with_groups
 from stratify.evaluation.summary import Scorer, score_labels
-from stratify.evaluation.survival import logrank, outcome_of, with_groups
 from stratify.methods.learned.learned_fusion import LearnedFusion
 from stratify.methods.subtyping.icluf import ICluF
 from stratify.methods.subtyping.subtyper import Subtyper
@@ -90,15 +91,14 @@ def survival(seed: int) -> Rows:
         cohort = load(name)
         is_train = half_splits(cohort, 1, seed)[0]
         train, test = (cohort.select(is_train.index[rows]) for rows in (is_train, ~is_train))
-        outcome, row = outcome_of(test), {}
-        assert outcome is not None
+        survival, row = survival_of(test), {}
         for k in (2, 3, 4):
             for method, model in {
                 "icluf": ICluF(k),
                 "learned": LearnedFusion(k, objective="survival"),
             }.items():
                 groups = as_groups(model.set_params(random_state=seed).fit(train).predict(test))
-                row[f"{method} K={k}"] = logrank(with_groups(outcome, groups), EvidenceOptions()).statistic
+                row[f"{method} K={k}"] = logrank(with_groups(survival, groups), EvidenceOptions()).statistic
         yield {"cohort": name, **row}
 
 

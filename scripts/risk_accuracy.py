@@ -18,7 +18,7 @@ import stratify
 from stratify.data.clinical.covariates import usual_covariates
 from stratify.data.clinical.survival import survival_of
 from stratify.data.cohort import Cohort
-from stratify.evaluation.benchmark import half_splits
+from stratify.evaluation.benchmark.scores import half_splits
 from stratify.functional.concordance import concordance_index
 
 PAPER_COHORTS = ("acc", "meso", "uvm", "laml", "sarc")

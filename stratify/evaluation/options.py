@@ -9,7 +9,7 @@ import torch
 from stratify.errors import InputError, whole_number
 from stratify.functional.sampling import seeded_generator
 
-_LEAST = {"seed": 0, "permutations": 99, "resamples": 0, "null_draws": 0, "trees": 0, "markers": 0}
+_MINIMA = {"seed": 0, "permutations": 99, "resamples": 0, "null_draws": 0, "trees": 0, "markers": 0}
 _COLUMN_LISTS = ("covariates", "crosstabs", "kaplan_meier", "batch")
 
 
@@ -40,10 +40,10 @@ class EvidenceOptions:
     """Refit on subsets of the omics."""
 
     def __post_init__(self) -> None:
-        for name, least in _LEAST.items():
+        for name, minimum in _MINIMA.items():
             value = getattr(self, name)
             if value is not None or name != "resamples":
-                object.__setattr__(self, name, whole_number(name, value, least))
+                object.__setattr__(self, name, whole_number(name, value, minimum))
         if 0 < self.null_draws < 19:
             raise InputError("null_draws below 19 can never reach p = 0.05. Use more, or 0 for no test.")
         if self.omic_subsets not in (True, False):

@@ -1,92 +1,158 @@
 """Gather the evidence for a set of subtypes."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 import torch
 
 from stratify.data.clinical.columns import find_column
-from stratify.data.clinical.covariates import CovariateEncoder, usual_covariates
+from stratify.data.clinical.covariates import CovariateEncoder
 from stratify.data.clinical.endpoints import is_survival_column
-from stratify.data.clinical.survival import has_survival
 from stratify.data.clinical.variables import as_variable
 from stratify.data.cohort import Cohort, as_cohort
+from stratify.data.datasets import BRCA_CAVEAT
 from stratify.data.prepare.prepared import Prepared
 from stratify.data.prepare.preprocessor import Preprocessor
 from stratify.data.wording import count, examples
 from stratify.errors import InputError
-from stratify.evaluation import drivers, resampling
-from stratify.evaluation.clinical import (
-    clinical_association,
-    cross_table,
-)
-from stratify.evaluation.confounders import check_confounders
-from stratify.evaluation.evidence import SubtypeEvidence
-from stratify.evaluation.mutations import mutation_frequencies, prognosis_groups
+from stratify.evaluation.analyses.subtyping.by_k import ByK
+from stratify.evaluation.analyses.subtyping.clinical import ClinicalAssociation
+from stratify.evaluation.analyses.subtyping.confounders import Confounders
+from stratify.evaluation.analyses.subtyping.crosstabs import Crosstabs
+from stratify.evaluation.analyses.subtyping.importance import Importance
+from stratify.evaluation.analyses.subtyping.known_labels import KnownLabels
+from stratify.evaluation.analyses.subtyping.markers import Markers
+from stratify.evaluation.analyses.subtyping.mutations import Mutations
+from stratify.evaluation.analyses.subtyping.omic_subsets import OmicSubsets
+from stratify.evaluation.analyses.subtyping.overview import Overview
+from stratify.evaluation.analyses.subtyping.single_cluster import SingleClusterTest
+from stratify.evaluation.analyses.subtyping.stability import SubtypeStability
+from stratify.evaluation.analyses.subtyping.study import SubtypeStudy
+from stratify.evaluation.analyses.subtyping.survival import SurvivalComparison
+from stratify.evaluation.analyses.subtyping.survival_by_column import SurvivalByColumn
+from stratify.evaluation.analysis import Analysis
+from stratify.evaluation.evidence import Evidence
 from stratify.evaluation.options import EvidenceOptions
-from stratify.evaluation.structure import single_cluster_test
-from stratify.evaluation.summary import (
-    LABEL,
-    Scorer,
-    align_labels,
-    cross_fitted,
-    held_out_c_index,
-    logrank_scores,
-    p_values,
-)
-from stratify.evaluation.survival import analyse_survival, with_groups
+from stratify.evaluation.summary import align_labels, known_labels
+from stratify.methods.subtyping.subtyper import Subtyper
 
-__all__ = ["EvidenceOptions", "SubtypeEvidence", "check_options", "evaluate_subtypes"]
+__all__ = ["ANALYSES", "EvidenceOptions", "SubtypeEvidence", "check_options", "evaluate_subtypes"]
 
 MAX_SUBTYPES = 100
 MAX_CURVES = 30
-MAX_TRACKS, MAX_TRACK_LEVELS = 5, 10
+
+# They run in this order, and the report follows it.
+ANALYSES: tuple[type[Analysis[SubtypeStudy]], ...] = (
+    Overview,
+    SingleClusterTest,
+    SubtypeStability,
+    SurvivalComparison,
+    SurvivalByColumn,
+    ByK,
+    Confounders,
+    KnownLabels,
+    ClinicalAssociation,
+    Crosstabs,
+    Importance,
+    Markers,
+    Mutations,
+    OmicSubsets,
+)
+
+
+@dataclass(kw_only=True)
+class SubtypeEvidence(Evidence):
+    """What `evaluate_subtypes` returns.
+
+    The properties are shortcuts to what the figures take. Where an analysis did not apply, they are None or
+    an empty table. Everything else is in `tables()` and `result(analysis)`.
+    """
+
+    labels: pd.Series
+    options: EvidenceOptions
+    time_unit: str | None
+
+    @property
+    def k(self) -> int:
+        return len(self.labels.cat.categories)
+
+    @property
+    def structure(self) -> SingleClusterTest | None:
+        return self.result(SingleClusterTest)
+
+    @property
+    def survival(self) -> SurvivalComparison | None:
+        return self.result(SurvivalComparison)
+
+    @property
+    def by_k(self) -> pd.DataFrame:
+        return found.table if (found := self.result(ByK)) else pd.DataFrame()
+
+    @property
+    def importance(self) -> pd.DataFrame:
+        return found.features if (found := self.result(Importance)) else pd.DataFrame()
+
+    @property
+    def contributions(self) -> pd.DataFrame:
+        return found.omics if (found := self.result(Importance)) else pd.DataFrame()
+
+    @property
+    def profiles(self) -> pd.DataFrame:
+        return found.profiles if (found := self.result(Markers)) else pd.DataFrame()
+
+    @property
+    def tracks(self) -> pd.DataFrame:
+        return found.tracks if (found := self.result(ClinicalAssociation)) else pd.DataFrame()
+
+    @property
+    def mutations_by_prognosis(self) -> pd.DataFrame:
+        return found.by_prognosis if (found := self.result(Mutations)) else pd.DataFrame()
 
 
 def evaluate_subtypes(
     cohort: Any,
     labels: Any,
     *,
-    model: Any = None,
+    model: Subtyper | None = None,
     prepared: Prepared | None = None,
     adjust: Sequence[str] = (),
     options: EvidenceOptions | None = None,
+    analyses: Sequence[type[Analysis[SubtypeStudy]]] = (),
     progress: Callable[[str], None] | None = None,
 ) -> SubtypeEvidence:
     """Test subtypes against survival, clinical columns, chance and confounders, and find what drives them.
 
-    `labels` may be a `model`'s own, its predictions for new patients, or any other tool's. `prepared` is
-    the cohort as that model prepared it, where that took options such as a feature map. Without a model,
-    `adjust` names clinical columns to regress out of the omics.
+    `labels` may be a `model`'s own, its predictions for new patients, or any other tool's. `prepared` is the
+    cohort as that model prepared it, which is then not done again. Without either, `adjust` names clinical
+    columns to regress out of the omics. `analyses` run after those of `ANALYSES`.
     """
     cohort, options = as_cohort(cohort), options or EvidenceOptions()
-    announce = progress or (lambda _: None)
     check_options(cohort, options)
-    announce("Scoring the subtypes")
     groups = align_labels(cohort, labels)
-    preprocessor = Preprocessor(adjust=adjust) if model is None else model.preprocessor_
-    if model is None:
-        prepared = preprocessor.fit_transform(cohort)
-    evidence, scorer = _start(cohort, groups, model, preprocessor, prepared, options)
-    announce("Testing against a single cluster")
-    evidence.structure = single_cluster_test(scorer.prepared, scorer.space, options)
-    if scorer.outcome is not None:
-        announce("Comparing survival")
-        _add_survival(evidence, scorer, scorer.outcome)
-    elif has_survival(scorer.cohort):
-        evidence.notes.append("Survival was not compared: no patient with usable follow-up has an event.")
-    if scorer.cohort.clinical is not None:
-        announce("Testing the clinical columns")
-        _add_clinical(evidence, scorer.cohort.clinical)
-    if 1 < evidence.k < len(evidence.labels):
-        announce("Looking for confounders")
-        _add_confounders(evidence, scorer)
-        announce("Resampling the patients")
-        _add_stability(evidence, scorer)
-        announce("Finding what drives the subtypes")
-        _add_drivers(evidence, scorer)
-    return evidence
+    if (k := len(groups.cat.categories)) > MAX_SUBTYPES:
+        raise InputError(
+            f"The labels have {k:,} different values, and at most {MAX_SUBTYPES} subtypes can be evaluated. "
+            "Check that the column holds subtypes, not ids or scores."
+        )
+    if progress:
+        progress("Scoring the subtypes")
+    if prepared is None:
+        prepared = (
+            Preprocessor(adjust=adjust).fit_transform(cohort) if model is None else model.prepare(cohort)
+        )
+    study = make_study(cohort, groups, model, prepared, options)
+    return SubtypeEvidence(
+        results=study.run([*ANALYSES, *analyses], progress),
+        preprocessing=prepared.preprocessor.summary(),
+        method_tables={} if model is None else model.tables(),
+        notes=study.notes,
+        caveats=study.caveats,
+        labels=groups,
+        options=options,
+        time_unit=cohort.time_unit,
+    )
 
 
 def check_options(cohort: Cohort, options: EvidenceOptions) -> None:
@@ -102,187 +168,50 @@ def check_options(cohort: Cohort, options: EvidenceOptions) -> None:
     CovariateEncoder(options.covariates or ()).fit(cohort.clinical)
 
 
-def _start(
-    cohort: Cohort,
-    groups: pd.Series,
-    model: Any,
-    preprocessor: Preprocessor,
-    prepared: Prepared | None,
-    options: EvidenceOptions,
-) -> tuple[SubtypeEvidence, Scorer]:
-    if (k := len(groups.cat.categories)) > MAX_SUBTYPES:
-        raise InputError(
-            f"The labels have {k:,} different values, and at most {MAX_SUBTYPES} subtypes can be evaluated. "
-            "Check that the column holds subtypes, not ids or scores."
-        )
-    fitted = model is not None and _are_own_labels(model, groups)
-    if fitted and preprocessor.max_zero_share is not None:
+def make_study(
+    cohort: Cohort, groups: pd.Series, model: Subtyper | None, prepared: Prepared, options: EvidenceOptions
+) -> SubtypeStudy:
+    """What the analyses work from, for the patients that `align_labels` gave a group."""
+    fitted_model = model if model is not None and _are_own_labels(model, groups) else None
+    scored = prepared
+    if fitted_model is not None and prepared.preprocessor.max_zero_share is not None:
         # That filter belongs to one method, and all methods are scored on the same features.
-        prepared = Preprocessor(adjust=preprocessor.adjust).fit_transform(cohort)
-    elif prepared is None:
-        prepared = model.prepare(cohort)
-    notes = [*cohort.notes, *(model.notes_ if fitted else ()), *prepared.notes]
+        scored = Preprocessor(adjust=prepared.preprocessor.adjust).fit_transform(cohort)
+    notes = list(
+        dict.fromkeys([*cohort.notes, *(fitted_model.notes_ if fitted_model else ()), *scored.notes])
+    )
     if len(groups) < len(cohort):
         notes.append(
             f"Left out of the evidence: {count(len(cohort) - len(groups), 'patient')} without a label."
         )
-        prepared = prepared.select(torch.tensor(prepared.patients.get_indexer(groups.index)))
         cohort = cohort.select(groups.index)
-
-    scorer = Scorer(cohort, prepared=prepared, options=options)
-    sampled = groups.index[scorer.space.rows.numpy()]
-    components = pd.DataFrame(scorer.space.components(2).numpy(), sampled).rename(
-        columns=lambda i: f"pc{i + 1}"
-    )
-    patients = groups.to_frame().assign(silhouette=scorer.space.silhouettes(groups)).join(components)
-    notes = list(dict.fromkeys(notes))
-    caveats = [note for note in notes if "optimistic" in note and scorer.known is not None]
-    evidence = SubtypeEvidence(
+    caveats = [BRCA_CAVEAT] if BRCA_CAVEAT in notes and known_labels(cohort) is not None else []
+    model_input = _restricted_to(cohort, prepared)
+    return SubtypeStudy(
+        cohort=cohort,
+        prepared=model_input if scored is prepared else _restricted_to(cohort, scored),
         labels=groups,
-        scores=scorer(groups, survival=False),
+        model=model,
+        fitted_model=fitted_model,
+        model_input=model_input,
         options=options,
-        omics=list(prepared.omics),
-        preprocessing=preprocessor.summary(),
-        adjusted=preprocessor.adjust,
-        patients=patients,
-        n_sampled=len(sampled),
         notes=[note for note in notes if note not in caveats],
         caveats=caveats,
-        model=model,
-        fitted=fitted,
-        time_unit=cohort.time_unit,
     )
-    return evidence, scorer
 
 
-def _are_own_labels(model: Any, groups: pd.Series) -> bool:
+def _are_own_labels(model: Subtyper, groups: pd.Series) -> bool:
     own = model.labels_
     return len(own) == len(groups) and own.reindex(groups.index).tolist() == groups.tolist()
 
 
-def _add_survival(evidence: SubtypeEvidence, scorer: Scorer, outcome: pd.DataFrame) -> None:
-    model, options, clinical = evidence.model, evidence.options, scorer.cohort.clinical
-    assert clinical is not None
-    for name in options.kaplan_meier:
-        by_column = with_groups(outcome, as_variable(find_column(clinical, name)).levels())
-        evidence.column_outcomes[name] = by_column, logrank_scores(by_column, options).get("logrank_p")
-
-    n_without = len(evidence.labels) - len(outcome)
-    saw_survival = model is not None and model.saw_survival_
-    if saw_survival and evidence.fitted:
-        outcome = cross_fitted(outcome, model, scorer.cohort)
-        evidence.scores["c_index"] = held_out_c_index(outcome)
-    else:
-        if saw_survival and (seen := outcome.index.isin(model.labels_.index)).any():
-            evidence.notes.append(
-                f"The model was trained on the survival of {count(seen.sum(), 'patient')} with these ids, "
-                "who are left out of the survival statistics."
+def _restricted_to(cohort: Cohort, prepared: Prepared) -> Prepared:
+    """The prepared omics of this cohort's patients, in its order."""
+    if not prepared.patients.equals(cohort.patients):
+        rows = prepared.patients.get_indexer(cohort.patients)
+        if (rows < 0).any():
+            raise InputError(
+                f"`prepared` lacks the patient {examples(cohort.patients[rows < 0])}. Prepare the same cohort."
             )
-            outcome = outcome[~seen]
-        outcome = with_groups(outcome, evidence.labels)
-    names = usual_covariates(clinical) if options.covariates is None else list(options.covariates)
-    evidence.survival = analyse_survival(outcome, clinical, names, options, n_without)
-    if evidence.survival:
-        evidence.scores |= p_values(evidence.survival.test)
-    elif evidence.k > 1 and len(outcome):
-        evidence.scores |= logrank_scores(outcome, options)
-        evidence.notes.append(
-            "Survival was not compared: at most one subtype has patients at risk of an event."
-        )
-
-
-def _add_clinical(evidence: SubtypeEvidence, clinical: pd.DataFrame) -> None:
-    groups, options = evidence.labels, evidence.options
-    variables = {
-        name: as_variable(column, codes=name == LABEL)
-        for name, column in clinical.items()
-        if not is_survival_column(name)
-    }
-    tabulated = _column_names(clinical, [*([LABEL] if LABEL in clinical else []), *options.crosstabs])
-    levels = {name: (variables.get(name) or as_variable(clinical[name])).levels() for name in tabulated}
-    evidence.crosstabs = {name: cross_table(known, groups) for name, known in levels.items() if len(known)}
-    if evidence.k < 2:
-        return
-    table = evidence.clinical = clinical_association(variables, groups, options.seed)
-    associated = table.index[table["p_adjusted"] < 0.05] if "p_adjusted" in table else []
-    tracks: dict[str, pd.Series] = {}
-    for name in dict.fromkeys([*tabulated, *usual_covariates(clinical), *associated]):
-        if name in variables and len(tracks) < MAX_TRACKS:
-            known = variables[name].levels()
-            if 1 < known.nunique() <= MAX_TRACK_LEVELS and len(known) >= len(groups) / 4:
-                tracks[name] = known.cat.as_ordered() if variables[name].type != "categorical" else known
-    evidence.tracks = pd.DataFrame(tracks, index=groups.index)
-
-
-def _column_names(clinical: pd.DataFrame | None, names: Sequence[str]) -> list[str]:
-    """The table's own spelling of each name."""
-    return list(dict.fromkeys(find_column(clinical, name).name for name in names))
-
-
-def _add_confounders(evidence: SubtypeEvidence, scorer: Scorer) -> None:
-    cohort, prepared, options = scorer.cohort, scorer.prepared, evidence.options
-    batch = _column_names(cohort.clinical, [*options.batch, *evidence.adjusted])
-    present = pd.DataFrame(prepared.present.cpu().numpy(), prepared.patients)
-    evidence.confounders = check_confounders(
-        cohort, prepared.kinds, present, evidence.labels, batch, options.seed
-    )
-
-
-def _add_stability(evidence: SubtypeEvidence, scorer: Scorer) -> None:
-    model, options = evidence.model, evidence.options
-    if not evidence.fitted:
-        evidence.stability = resampling.reassignment_stability(scorer.space, evidence.labels, options)
-    else:
-        by_k = model.labels_by_k_.loc[evidence.labels.index]
-        own_filter = model.preprocessor_.max_zero_share is not None
-        prepared = model.prepare(scorer.cohort) if own_filter else scorer.prepared
-        try:
-            evidence.stability = resampling.refit_stability(model, prepared, scorer.space.rows, by_k, options)
-        except InputError as error:
-            evidence.notes.append(
-                f"Stability was not measured, as a subsample could not be refitted. {error}"
-            )
-        evidence.by_k = _compare_k(evidence, scorer, by_k)
-        if options.omic_subsets:
-            evidence.subsets = resampling.omic_subsets(
-                model, prepared, scorer, evidence.labels, evidence.notes
-            )
-    if evidence.stability:
-        evidence.patients.insert(2, "stability", evidence.stability.patients)
-    if options.omic_subsets and not evidence.fitted:
-        evidence.notes.append(
-            "Subsets of the omics were not tried: that needs the method that made the labels."
-        )
-
-
-def _compare_k(evidence: SubtypeEvidence, scorer: Scorer, by_k: pd.DataFrame) -> pd.DataFrame:
-    rows = {}
-    for k, labels in by_k.items():
-        scores = (
-            evidence.scores if k == evidence.k else scorer(labels, survival=not evidence.model.saw_survival_)
-        )
-        rows[k] = {"sizes": " / ".join(map(str, labels.value_counts()))}
-        rows[k] |= {name: scores[name] for name in ("silhouette", "ari", "logrank_p") if name in scores}
-    table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("k").sort_index()
-    if evidence.stability:
-        table.insert(2, "stability", evidence.stability.ari.mean())
-    return table
-
-
-def _add_drivers(evidence: SubtypeEvidence, scorer: Scorer) -> None:
-    groups, options, prepared, rows = evidence.labels, evidence.options, scorer.prepared, scorer.space.rows
-    sample = prepared if len(rows) == len(groups) else prepared.select(rows)
-    if options.trees and 2 * evidence.k <= len(rows):  # a forest cannot learn subtypes of one patient
-        evidence.importance = drivers.forest_importance(sample, groups.iloc[rows.numpy()], options)
-        evidence.contributions = drivers.omic_contributions(evidence.importance)
-    if options.markers:
-        evidence.markers = drivers.marker_features(prepared, groups, options.markers)
-    if len(evidence.markers):
-        evidence.profiles = drivers.marker_profiles(sample, evidence.markers)
-    binary = {name.casefold() for name, kind in prepared.kinds.items() if kind == "binary"}
-    if omics := [name for name in scorer.cohort.omics if name.casefold() in binary]:
-        evidence.mutations = mutation_frequencies(scorer.cohort, omics, groups, options.seed)
-        if survival := evidence.survival:
-            held_out = "fold" in survival.outcome
-            pooled = prognosis_groups(survival.outcome["group"] if held_out else groups, survival.groups)
-            evidence.mutations_by_prognosis = mutation_frequencies(scorer.cohort, omics, pooled, options.seed)
+        prepared = prepared.select(torch.from_numpy(rows))
+    return replace(prepared, cohort=cohort)

@@ -6,16 +6,17 @@ import pandas as pd
 import torch
 
 from stratify.data.clinical.groups import as_groups, as_levels
+from stratify.data.clinical.survival import Survival
 from stratify.data.cohort import Cohort
 from stratify.data.prepare.prepared import Prepared
 from stratify.data.prepare.preprocessor import Preprocessor
 from stratify.errors import InputError
 from stratify.evaluation.options import EvidenceOptions
-from stratify.evaluation.risk_scores import pairs_within_folds
-from stratify.evaluation.statistics import agreement
-from stratify.evaluation.survival import logrank, outcome_of, with_groups
-from stratify.functional.logrank import LogRank
+from stratify.evaluation.statistics.association import agreement
+from stratify.evaluation.statistics.risk_scores import pairs_within_folds
+from stratify.evaluation.statistics.survival import logrank, p_values, survival_with_events, with_groups
 from stratify.methods.subtyping.space import Space
+from stratify.methods.subtyping.subtyper import Subtyper
 
 LABEL = "label"
 
@@ -79,7 +80,7 @@ class Scorer:
         self.cohort, self.options = cohort, options or EvidenceOptions()
         self.prepared = Preprocessor().fit_transform(cohort) if prepared is None else prepared
         self.space = Space.of(self.prepared)
-        self.known, self.outcome = known_labels(cohort), outcome_of(cohort)
+        self.known, self.survival = known_labels(cohort), survival_with_events(cohort)
 
     def __call__(self, labels: Any, *, survival: bool = True) -> dict[str, Any]:
         """`survival=False` is for labels that were fitted to survival, whose log-rank test would be void."""
@@ -91,8 +92,8 @@ class Scorer:
             "silhouette": None if widths.empty else float(widths.mean()),
             **label_agreement(groups, self.known),
         }
-        if survival and self.outcome is not None:
-            scores |= logrank_scores(with_groups(self.outcome, groups), self.options)
+        if survival and self.survival is not None:
+            scores |= logrank_scores(with_groups(self.survival, groups), self.options)
         return scores
 
 
@@ -105,15 +106,11 @@ def logrank_scores(outcome: pd.DataFrame, options: EvidenceOptions) -> dict[str,
     return p_values(test) if test.df or "fold" in outcome else {}
 
 
-def p_values(test: LogRank) -> dict[str, float]:
-    return {"logrank_p": test.p_permutation, "logrank_p_asymptotic": test.p_asymptotic}
-
-
 def score_labels(
     cohort: Cohort,
     labels: Any,
     *,
-    model: Any = None,
+    model: Subtyper | None = None,
     prepared: Prepared | None = None,
     options: EvidenceOptions | None = None,
 ) -> dict[str, Any]:
@@ -122,17 +119,16 @@ def score_labels(
     Pass the fitted `model` if it may have seen survival: the p-values then come from cross-fitting.
     """
     scorer = Scorer(cohort, prepared=prepared, options=options)
-    if model is None or not model.saw_survival_ or scorer.outcome is None:
+    if model is None or not model.saw_survival_ or scorer.survival is None:
         return scorer(labels)
-    outcome = cross_fitted(scorer.outcome, model, cohort)
+    outcome = cross_fitted(scorer.survival, model.cross_fit(cohort))
     held_out = logrank_scores(outcome, scorer.options) | {"c_index": held_out_c_index(outcome)}
     return scorer(labels, survival=False) | held_out
 
 
-def cross_fitted(outcome: pd.DataFrame, model: Any, cohort: Cohort) -> pd.DataFrame:
-    """The outcome with each patient's group, risk and fold from a fit that did not see that patient."""
-    held_out = model.cross_fit(cohort)
-    return with_groups(outcome, as_groups(held_out["subtype"])).join(held_out[["risk", "fold"]])
+def cross_fitted(survival: Survival, held_out: pd.DataFrame) -> pd.DataFrame:
+    """The outcome with each patient's group, risk and fold, from the table of `Subtyper.cross_fit`."""
+    return with_groups(survival, as_groups(held_out["subtype"])).join(held_out[["risk", "fold"]])
 
 
 def held_out_c_index(outcome: pd.DataFrame) -> float | None:

@@ -9,10 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
-from stratify.evaluation.benchmark_summary import ALL_OMICS, by_cohort, name_fixed_ks, summarize
-from stratify.report.page import Caution, Plot, Report, Section, Table
+from stratify.evaluation.benchmark.summary import ALL_OMICS, by_cohort, name_fixed_ks, summarize
+from stratify.evaluation.blocks import Caution, Plot, Table
+from stratify.evaluation.text import count, join
+from stratify.report.page import Report, Section
 from stratify.report.style import FAINT, INK, color, legend_above, plain
-from stratify.report.text import count, join
 
 _PANELS = {
     "ari": "ARI against known labels",
@@ -45,8 +46,8 @@ def plot_benchmark(table: pd.DataFrame, ax: Axes) -> None:
         panel = ax.inset_axes((place * width, 0, width - _PANEL_GAP, 1))
         for row, (_, own) in enumerate(scores.groupby("row", sort=False)):
             groups = own.groupby("setting", sort=False)
-            for lane, (setting, values) in enumerate(groups[name]):
-                y = row + 0.8 * ((lane + 0.5) / groups.ngroups - 0.5)
+            for position, (setting, values) in enumerate(groups[name]):
+                y = row + 0.8 * ((position + 0.5) / groups.ngroups - 0.5)
                 shade = color(settings.index(setting))
                 panel.plot(values, [y] * len(values), "o", color=shade, markersize=3.5, alpha=0.6, mew=0)
                 panel.plot(values.mean(), y, "|", color=INK, markersize=8, mew=1.4)
@@ -69,12 +70,14 @@ def readable_summaries(table: pd.DataFrame, *, brief: bool = False) -> dict[str,
     if brief:
         pooled = summary["k"].str.contains(" ").any()
         summary = summary[~(summary["k"].str.isdigit() & pooled)].drop(columns=_DETAILS)
-    idle = {"omics": ALL_OMICS, "k": "", "tests": 0, "failed": 0}
+    uninformative = {"omics": ALL_OMICS, "k": "", "tests": 0, "failed": 0}
     parts = {}
     for title, part in summary.groupby(
         summary["k"].eq("").map({False: "Subtypes", True: "Risk"}), sort=False
     ):
-        part = part.drop(columns=[name for name, value in idle.items() if part[name].eq(value).all()])
+        part = part.drop(
+            columns=[name for name, value in uninformative.items() if part[name].eq(value).all()]
+        )
         if part["significant"].dropna().mod(1).eq(0).all():
             part = part.astype({"significant": "Int64"})
         parts[str(title)] = part.dropna(axis="columns", how="all").rename(columns=_HEADINGS)
@@ -90,10 +93,10 @@ def caveats(table: pd.DataFrame) -> list[str]:
 def benchmark_report(table: pd.DataFrame, settings: Mapping[str, Any] | None = None) -> Report:
     """The page for a tidy table in which at least one cell has a result."""
     scores, failed = _scores(table), table[table["error"].notna()]
-    lanes = scores.groupby("row")["setting"].nunique().max()
+    n_settings = scores.groupby("row")["setting"].nunique().max()
     size = (
         1.8 * sum(scores[name].notna().any() for name in _PANELS),
-        scores["row"].nunique() * 0.13 * (lanes + 1),
+        scores["row"].nunique() * 0.13 * (n_settings + 1),
     )
     caption = "Each dot is a cohort at one K, averaged over seeds and splits."
     figure = Plot("benchmark", partial(plot_benchmark, table), caption, (size[0], max(size[1], 0.8)))

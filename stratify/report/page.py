@@ -3,21 +3,22 @@
 import base64
 import platform
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from importlib import metadata, resources
+from itertools import groupby
 from typing import Any
 
 import jinja2
 import pandas as pd
-from matplotlib.axes import Axes
 
 from stratify import __version__
-from stratify.report.citations import CITATIONS
+from stratify.evaluation.blocks import Block, Blocks, NamedFigure, Plot, Table, Text
+from stratify.evaluation.file_names import unused_name
+from stratify.evaluation.text import format_p, format_value
 from stratify.report.style import render
 from stratify.report.tables import with_index_as_columns
-from stratify.report.text import format_p, format_value
 
 LIBRARIES = ("torch", "numpy", "scipy", "pandas", "scikit-learn", "lifelines", "matplotlib")
 PIXELS_PER_POINT = 1.6  # figures appear a fifth larger than in print
@@ -26,89 +27,32 @@ _P_COLUMN = re.compile(r"p|p[_ ].*|.*[_ ]p")
 
 
 @dataclass
-class Plot:
-    """A figure. `size` is that of the axis in inches, without its labels."""
-
-    name: str
-    draw: Callable[[Axes], Any]
-    caption: str
-    size: tuple[float, float] = (3.5, 2.6)
-
-    @cached_property
-    def svg(self) -> bytes:
-        return render(self.draw, self.size)
-
-    @property
-    def image(self) -> dict[str, Any]:
-        """What the page needs. Inside <img>, an SVG can neither run code nor load anything."""
-        points = re.search(rb'width="([\d.]+)pt"', self.svg)
-        assert points is not None
-        width = round(float(points[1]) * PIXELS_PER_POINT)
-        source = "data:image/svg+xml;base64," + base64.b64encode(self.svg).decode()
-        return {"source": source, "width": width}
-
-
-@dataclass
-class Table:
-    """A table. Columns named `p`, `p_...` or `..._p` are shown as p-values; a folded one opens on a click."""
-
-    frame: pd.DataFrame
-    caption: str = ""
-    max_rows: int = 30
-    folded: bool = False
-
-    @property
-    def columns(self) -> list[dict[str, Any]]:
-        flat = with_index_as_columns(self.frame.head(self.max_rows))
-        return [_column(str(name), values) for name, values in flat.items()]
-
-    @staticmethod
-    def is_wide(columns: list[dict[str, Any]]) -> bool:
-        widths = [max(map(len, [*column["name"].split(), *column["cells"]])) for column in columns]
-        return sum(widths) + 2 * len(widths) > PHONE_CHARACTERS
-
-
-@dataclass
-class Caution:
-    """A paragraph that the reader must not miss."""
-
-    text: str
-
-
-Block = str | Caution | Plot | Table
-
-
-@dataclass
 class Section:
     """Blocks that are None or empty are left out, and so is a section with none left."""
 
     title: str
-    blocks: Sequence[Block | None]
+    blocks: Blocks
 
     @property
-    def runs(self) -> list[tuple[str, list[Any]]]:
+    def runs(self) -> list[tuple[str, list[Block]]]:
         """The blocks with neighbours of one type together, so that figures can stand side by side."""
-        runs: list[tuple[str, list[Any]]] = []
-        for block in self.blocks:
-            if not block or (isinstance(block, Table) and block.frame.empty):
-                continue
-            if not runs or runs[-1][0] != type(block).__name__:
-                runs.append((type(block).__name__, []))
-            runs[-1][1].append(block)
-        return runs
+        shown = [
+            block for block in self.blocks if block and not (isinstance(block, Table) and block.frame.empty)
+        ]
+        return [(kind, list(run)) for kind, run in groupby(shown, lambda block: type(block).__name__)]
 
 
 @dataclass
 class Report:
     """A page. All text is escaped.
 
-    `answer` holds the opening paragraphs and `facts` the headline numbers. `citations` are keys of
-    `CITATIONS`. The versions of stratify and `libraries` are added to the `methods` paragraph.
+    `answer` holds the opening paragraphs and `facts` the headline numbers. `citations` are full
+    references. The versions of stratify and `libraries` are added to the `methods` paragraph.
     """
 
     title: str
-    answer: Sequence[str | Caution]
-    sections: Sequence[Section | None]
+    answer: Sequence[Text]
+    sections: Sequence[Section]
     facts: Mapping[str, Any] = field(default_factory=dict)
     methods: str = ""
     citations: Sequence[str] = ()
@@ -117,13 +61,16 @@ class Report:
 
     @property
     def plots(self) -> list[Plot]:
-        blocks = [block for section in self.sections if section for block in section.blocks]
+        blocks = [block for section in self.sections for block in section.blocks]
         return [block for block in blocks if isinstance(block, Plot)]
 
-    @property
+    @cached_property
     def figures(self) -> dict[str, bytes]:
-        """Each figure as an SVG file, by file name."""
-        return {f"{plot.name}.svg": plot.svg for plot in self.plots}
+        """Each plot as an SVG file, under a safe file name of its own."""
+        drawn: dict[str, bytes] = {}
+        for plot in self.plots:
+            drawn[unused_name(plot.name, drawn)] = _draw(plot)
+        return {f"{name}.svg": svg for name, svg in drawn.items()}
 
     @cached_property
     def html(self) -> str:
@@ -131,15 +78,46 @@ class Report:
         environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
         versions = ", ".join(f"{name} {metadata.version(name)}" for name in self.libraries)
         software = f"Software: stratify {__version__} on Python {platform.python_version()}, with {versions}."
+        svg_of = dict(zip(map(id, self.plots), self.figures.values(), strict=True))
         return environment.from_string(source).render(
+            image_of=lambda plot: _image(svg_of[id(plot)]),
+            columns_of=_columns,
+            is_wide=_is_wide,
             title=self.title,
             opening=Section("", self.answer),
             facts={name: format_value(value) for name, value in self.facts.items()},
-            sections=[section for section in self.sections if section and section.runs],
+            sections=[section for section in self.sections if section.runs],
             methods=f"{self.methods} {software}".strip(),
-            citations=[CITATIONS[key] for key in dict.fromkeys(self.citations)],
+            citations=self.citations,
             settings=self.settings if isinstance(self.settings, str) else _outline(self.settings or {}),
         )
+
+
+def _draw(plot: Plot) -> bytes:
+    from stratify.report import figures  # slow to import, and a benchmark's page needs none of them
+
+    draw = plot.draw
+    if isinstance(draw, NamedFigure):
+        draw = partial(getattr(figures, draw.function), **draw.arguments)
+    return render(draw, plot.size)
+
+
+def _image(svg: bytes) -> dict[str, Any]:
+    """The source and width of an <img>, inside which an SVG can neither run code nor load anything."""
+    points = re.search(rb'width="([\d.]+)pt"', svg)
+    assert points is not None
+    source = "data:image/svg+xml;base64," + base64.b64encode(svg).decode()
+    return {"source": source, "width": round(float(points[1]) * PIXELS_PER_POINT)}
+
+
+def _columns(table: Table) -> list[dict[str, Any]]:
+    flat = with_index_as_columns(table.frame.head(table.max_rows))
+    return [_column(str(name), values) for name, values in flat.items()]
+
+
+def _is_wide(columns: list[dict[str, Any]]) -> bool:
+    widths = [max(map(len, [*column["name"].split(), *column["cells"]])) for column in columns]
+    return sum(widths) + 2 * len(widths) > PHONE_CHARACTERS
 
 
 def _column(name: str, values: pd.Series) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from matplotlib.colors import LinearSegmentedColormap, to_hex, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 
-from stratify.report.text import shorten
+from stratify.evaluation.text import shorten
 
 # Okabe and Ito's colour-blind-safe set, its yellow moved late because it is faint on white,
 # then three of Paul Tol's muted colours.
@@ -36,7 +36,7 @@ STYLE: dict[Any, Any] = {
     "xtick.labelsize": 8,
     "ytick.labelsize": 8,
     "text.usetex": False,
-    "text.parse_math": True,  # `plain` escapes for it
+    "text.parse_math": True,  # otherwise the dollar signs that `plain` escapes would keep their backslash
     "svg.fonttype": "none",  # text stays editable
     "svg.hashsalt": "stratify",  # the same figure gives the same bytes
     "svg.image_inline": True,
@@ -45,8 +45,8 @@ STYLE: dict[Any, Any] = {
 
 def color(position: int) -> str:
     """The colour of a group by its 0-based position. Past the palette come lighter, then darker shades."""
-    lap, place = divmod(position, len(PALETTE))
-    target, share = ((0, 0.0), (1, 0.5), (0, 0.45))[lap % 3]
+    cycle, place = divmod(position, len(PALETTE))
+    target, share = ((0, 0.0), (1, 0.5), (0, 0.45))[cycle % 3]
     red, green, blue = (c + share * (target - c) for c in to_rgb(PALETTE[place]))
     return to_hex((red, green, blue))
 

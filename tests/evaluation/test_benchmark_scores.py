@@ -6,9 +6,9 @@ import torch
 from stratify.data.cohort import Cohort
 from stratify.data.synthetic import make_cohort
 from stratify.errors import InputError
-from stratify.evaluation.benchmark import cox_score_p, half_splits, known_k
-from stratify.evaluation.benchmark_files import read_split, read_tool_labels
-from stratify.evaluation.benchmark_summary import summarize, tidy_table
+from stratify.evaluation.benchmark.files import read_split, read_tool_labels
+from stratify.evaluation.benchmark.scores import cox_score_p, half_splits, known_k
+from stratify.evaluation.benchmark.summary import summarize, tidy_table
 
 
 @pytest.fixture(scope="module")

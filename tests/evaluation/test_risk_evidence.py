@@ -11,8 +11,8 @@ from lifelines.utils import concordance_index
 import stratify
 from stratify.data.synthetic import make_cohort
 from stratify.errors import InputError
-from stratify.evaluation import risk_scores
 from stratify.evaluation.risk import compare_omics, evaluate_risk, validate_risk
+from stratify.evaluation.statistics import risk_scores
 from stratify.report.risk import risk_report
 
 EVERYONE = make_cohort(450, n_features=(60, 30), missing=0.2)
@@ -39,7 +39,7 @@ def test_a_fold_is_scored_by_a_fit_that_never_saw_it(evidence):
     held_out = evidence.patients.query("fold == 2")
     model = stratify.CoxRisk().fit(COHORT.select(COHORT.patients.difference(held_out.index)))
     assert np.allclose(model.predict(COHORT.select(held_out.index)), held_out["risk"])
-    explained = evidence.drivers.groupby("patient")["contribution"].sum()
+    explained = evidence.tables()["risk_drivers"].groupby("patient")["contribution"].sum()
     assert np.allclose(np.exp(explained[held_out.index]), held_out["risk"])
 
 
@@ -55,17 +55,18 @@ def test_shuffled_survival_gives_chance(model):
 def test_validation_agrees_with_lifelines_and_pycox(evidence):
     from pycox.evaluation import EvalSurv
 
-    scores = validate_risk(evidence.model, NEW).scores
+    found = validate_risk(evidence.model, NEW)
+    brier, calibration = found.tables()["brier"], found.tables()["calibration"]
     time, event = NEW.clinical["time"].to_numpy(), NEW.clinical["event"].to_numpy()
-    assert scores.metrics()["c_index"] == pytest.approx(
+    assert found.metrics()["c_index"] == pytest.approx(
         concordance_index(time, -evidence.model.predict(NEW), event)
     )
-    times = scores.brier.index.to_numpy()
+    times = brier.index.to_numpy()
     wanted = EvalSurv(
         evidence.model.predict_survival(NEW, times).T, time, event, censor_surv="km"
     ).brier_score(times)
-    assert np.allclose(scores.brier["model"], wanted)
-    assert (scores.calibration["predicted"] - scores.calibration["observed"]).abs().mean() < 0.12
+    assert np.allclose(brier["model"], wanted)
+    assert (calibration["predicted"] - calibration["observed"]).abs().mean() < 0.12
 
 
 def test_validation_converts_time_to_the_model_s_unit(evidence):
@@ -74,7 +75,9 @@ def test_validation_converts_time_to_the_model_s_unit(evidence):
         {"OS_MONTHS": NEW.clinical["time"] * 12 / 365.25, "OS_STATUS": NEW.clinical["event"]}
     )
     in_months = validate_risk(model, stratify.Cohort(NEW.omics, clinical))
-    assert in_months.unit == "days" and any("No clinical baseline" in note for note in in_months.notes)
+    assert "(days)" in risk_report(in_months).methods and any(
+        "No clinical baseline" in note for note in in_months.notes
+    )
     wanted = validate_risk(model, NEW).metrics()["integrated_brier"]
     assert in_months.metrics()["integrated_brier"] == pytest.approx(wanted, abs=1e-3)
 
@@ -86,7 +89,7 @@ def test_validation_never_scores_the_training_patients(evidence):
 
 def test_one_patient_without_survival_gets_a_report(evidence):
     found = validate_risk(evidence.model, stratify.Cohort({"mirna": NEW.omics["mirna"][:1]}))
-    assert found.scores is None and "not validated" in risk_report(found).html
+    assert "c_index" not in found.metrics() and "not validated" in risk_report(found).html
 
 
 def test_too_few_events_for_the_folds_are_named():
@@ -123,6 +126,6 @@ def test_the_report_has_its_figures_and_keeps_names_as_text():
     }
     assert "A Cox model of age alone" in report.html and "<script>$" not in report.html
     assert b"&lt;script&gt;$" in report.figures["coefficients.svg"]
-    of_highest = found.drivers.loc[found.patients["risk"].idxmax()]
+    of_highest = found.tables()["risk_drivers"].loc[found.patients["risk"].idxmax()]
     largest = of_highest.iloc[of_highest["contribution"].abs().argmax()]
     assert f">{escape(largest['feature'])} ({largest['contribution']:+.2g})" in report.html

@@ -1,6 +1,6 @@
 import torch
 
-from stratify.evaluation.stability import resamples, resampling_stability
+from stratify.evaluation.statistics.stability import resamples, resampling_stability
 
 
 def test_five_subsamples_leave_everyone_out_once(generator):

@@ -53,7 +53,7 @@ def test_the_silhouette_does_not_depend_on_the_method(cohort):
     cohort = Cohort(cohort.omics | {"mrna": zeroed})
     original = ICluF(n_clusters=3, setting="original").fit(cohort)
     expected = score_labels(cohort, original.labels_)["silhouette"]
-    assert quick(cohort, original.labels_, original, resamples=1).scores["silhouette"] == expected
+    assert quick(cohort, original.labels_, original, resamples=1).metrics()["silhouette"] == expected
 
 
 def test_metrics_are_json_and_agree_with_the_cheap_scores(cohort, model, evidence):
@@ -65,12 +65,12 @@ def test_metrics_are_json_and_agree_with_the_cheap_scores(cohort, model, evidenc
 
 def test_the_true_k_is_the_stable_one(evidence):
     assert evidence.by_k.loc[3, "stability"] > 0.95 > evidence.by_k.loc[5, "stability"]
-    assert evidence.patients["stability"].mean() > 0.98
+    assert evidence.tables()["patients"]["stability"].mean() > 0.98
 
 
 def test_every_subset_of_the_omics_is_refitted(evidence):
-    assert len(evidence.subsets) == 7
-    assert evidence.subsets.loc["mrna + mirna + methylation", "ari_with_subtypes"] == 1
+    assert len(evidence.tables()["omic_subsets"]) == 7
+    assert evidence.tables()["omic_subsets"].loc["mrna + mirna + methylation", "ari_with_subtypes"] == 1
 
 
 def test_results_repeat_and_leave_global_seeds_alone(cohort, model, evidence):
@@ -84,7 +84,7 @@ def test_results_repeat_and_leave_global_seeds_alone(cohort, model, evidence):
 def test_markers_match_a_t_test_on_the_patients_who_have_the_omic():
     cohort = make_cohort(90, 3, n_features=(30, 20), missing=0.3)
     labels = cohort.clinical["label"]
-    for marker in quick(cohort, labels, markers=2).markers.query("omic == 'mirna'").itertuples():
+    for marker in quick(cohort, labels, markers=2).tables()["markers"].query("omic == 'mirna'").itertuples():
         values = cohort.omics["mirna"][marker.feature].astype(float)
         inside = labels[values.index] == marker.subtype
         test = stats.ttest_ind(values[inside], values[~inside])
@@ -121,7 +121,7 @@ def test_mutation_frequencies_count_only_tested_patients(cohort):
     calls = pd.DataFrame(np.random.default_rng(0).random((120, 6)) < 0.2, cohort.patients).astype(float)
     calls["TP53"] = (labels == "type 3").astype(float).mask(np.arange(120) < 10)
     evidence = quick(Cohort(cohort.omics | {"mutation": calls.iloc[:100]}, cohort.clinical), labels)
-    top, pooled = evidence.mutations.iloc[0], evidence.mutations_by_prognosis.iloc[0]
+    top, pooled = evidence.tables()["mutations"].iloc[0], evidence.mutations_by_prognosis.iloc[0]
     assert top[["feature", "share in type 1", "share in type 3"]].tolist() == ["TP53", 0, 1]
     assert top["carriers"] == (labels.iloc[10:100] == "type 3").sum()
     assert pooled["feature"] == "TP53" and pooled["share in poor"] > pooled["share in good"] == 0
@@ -137,9 +137,9 @@ def test_another_tools_labels_are_reassigned_and_random_ones_fare_badly(cohort):
 def test_a_large_cohort_is_sampled_and_says_so(cohort, model, evidence, monkeypatch):
     monkeypatch.setattr(space, "MAX_PATIENTS", 70)
     sampled = quick(cohort, model.labels_, model, resamples=5, trees=5)
-    assert sampled.metrics()["n_sampled"] == sampled.patients["silhouette"].count() == 70
-    assert sampled.scores["silhouette"] == pytest.approx(evidence.scores["silhouette"], abs=0.02)
-    pd.testing.assert_frame_equal(sampled.markers, evidence.markers)
+    assert sampled.metrics()["n_sampled"] == sampled.tables()["patients"]["silhouette"].count() == 70
+    assert sampled.metrics()["silhouette"] == pytest.approx(evidence.metrics()["silhouette"], abs=0.02)
+    pd.testing.assert_frame_equal(sampled.tables()["markers"], evidence.tables()["markers"])
 
 
 @pytest.fixture
@@ -161,7 +161,7 @@ def test_a_model_that_saw_survival_is_judged_by_cross_fitting_alone(cohort, supe
     assert score_labels(cohort, supervised.labels_, model=supervised)["logrank_p"] > 0.05
     expected = concordance_index(clinical["time"], -held_out["risk"], clinical["event"])
     assert evidence.metrics()["c_index"] == pytest.approx(expected)
-    assert evidence.by_k["logrank_p"].count() == 1 and "logrank_p" not in evidence.subsets
+    assert evidence.by_k["logrank_p"].count() == 1 and "logrank_p" not in evidence.tables()["omic_subsets"]
 
 
 def test_predictions_for_such_a_models_training_patients_get_no_survival_test(cohort, supervised):
@@ -194,15 +194,19 @@ def test_a_refit_that_fails_costs_only_its_own_analysis(cohort, model, monkeypat
 
     monkeypatch.setattr(model, "recluster", refuse)
     evidence = quick(cohort, model.labels_, model, resamples=2, omic_subsets=True)
-    assert evidence.stability is None and len(evidence.subsets) == 1 and "logrank_p" in evidence.metrics()
+    assert (
+        "stability" not in evidence.metrics()
+        and len(evidence.tables()["omic_subsets"]) == 1
+        and "logrank_p" in evidence.metrics()
+    )
     assert sum("Too small to factor." in note for note in evidence.notes) == 7
 
 
 def test_another_tools_labels_can_be_scored_after_adjustment(cohort):
     labels = cohort.clinical["label"]
     evidence = evaluate_subtypes(cohort, labels, adjust=["label"], options=EvidenceOptions(**QUICK))
-    assert evidence.scores["silhouette"] < 0 < score_labels(cohort, labels)["silhouette"]
-    assert evidence.explained_by == ["label"]
+    assert evidence.metrics()["silhouette"] < 0 < score_labels(cohort, labels)["silhouette"]
+    assert evidence.metrics()["confounded_by"] == ["label"]
 
 
 def test_labels_may_be_a_tensor_or_one_column_and_the_seed_a_numpy_integer(cohort, model):

@@ -8,12 +8,12 @@ from stratify import Cohort, ICluF
 from stratify.data.clinical.groups import as_groups
 from stratify.data.prepare.preprocessor import Preprocessor
 from stratify.data.synthetic import make_cohort
-from stratify.evaluation.structure import single_cluster_test
+from stratify.evaluation.analyses.subtyping.single_cluster import single_cluster_test
+from stratify.evaluation.blocks import Caution
+from stratify.evaluation.statistics.survival import logrank
 from stratify.evaluation.subtypes import EvidenceOptions, evaluate_subtypes
-from stratify.evaluation.survival import logrank
 from stratify.methods.subtyping.space import Space
-from stratify.report.page import Caution
-from stratify.report.subtype_wording import answer
+from stratify.report.subtypes import subtype_report
 
 QUICK = EvidenceOptions(permutations=199, resamples=0, null_draws=0, trees=0, markers=0)
 
@@ -71,7 +71,7 @@ def test_the_answer_says_when_there_is_no_structure():
     model = ICluF(n_clusters=3).fit(cohort)
     evidence = evaluate_subtypes(cohort, model.labels_, model=model, options=EvidenceOptions(trees=0))
     assert evidence.metrics()["structure_found"] is False
-    assert "no more structure than a single cluster" in answer(evidence)[0].text
+    assert "no more structure than a single cluster" in subtype_report(evidence).answer[0].text
 
 
 def test_a_planted_batch_shift_is_flagged_in_the_first_paragraph_and_adjusting_clears_it():
@@ -81,9 +81,12 @@ def test_a_planted_batch_shift_is_flagged_in_the_first_paragraph_and_adjusting_c
     cohort = Cohort(omics, base.clinical.assign(Batch_ID=batch + 1))
     shifted, adjusted = (ICluF(n_clusters=3, adjust=names).fit(cohort) for names in ([], ["Batch_ID"]))
     evidence = evaluate_subtypes(cohort, shifted.labels_, model=shifted, options=QUICK)
-    first = answer(evidence)[0]
+    first = subtype_report(evidence).answer[0]
     assert isinstance(first, Caution) and "explained by Batch_ID" in first.text
-    assert evaluate_subtypes(cohort, adjusted.labels_, model=adjusted, options=QUICK).explained_by == []
+    assert (
+        evaluate_subtypes(cohort, adjusted.labels_, model=adjusted, options=QUICK).metrics()["confounded_by"]
+        == []
+    )
 
 
 def test_each_kind_of_confounder_is_flagged_when_the_labels_follow_it():
@@ -96,9 +99,11 @@ def test_each_kind_of_confounder_is_flagged_when_the_labels_follow_it():
         "which omics are present": {"mirna": base.omics["mirna"][marked]},
     }
     for name, omics in changes.items():
-        assert evaluate_subtypes(Cohort(base.omics | omics), marked, options=QUICK).explained_by == [name]
-    assert evaluate_subtypes(base, base.clinical["sex"], options=QUICK).explained_by == ["sex"]
-    assert evaluate_subtypes(base, marked, options=QUICK).explained_by == []
+        assert evaluate_subtypes(Cohort(base.omics | omics), marked, options=QUICK).metrics()[
+            "confounded_by"
+        ] == [name]
+    assert evaluate_subtypes(base, base.clinical["sex"], options=QUICK).metrics()["confounded_by"] == ["sex"]
+    assert evaluate_subtypes(base, marked, options=QUICK).metrics()["confounded_by"] == []
 
 
 def test_one_subtype_that_is_one_batch_among_many_is_flagged():
@@ -106,9 +111,9 @@ def test_one_subtype_that_is_one_batch_among_many_is_flagged():
     labels = base.clinical["label"]
     clinical = base.clinical.assign(shipment=np.where(labels == "type 6", 0, rng.integers(1, 9, 240)))
     options = EvidenceOptions(**vars(QUICK) | {"batch": "Shipment"})
-    assert evaluate_subtypes(base.with_clinical(clinical), labels, options=options).explained_by == [
-        "shipment"
-    ]
+    assert evaluate_subtypes(base.with_clinical(clinical), labels, options=options).metrics()[
+        "confounded_by"
+    ] == ["shipment"]
 
 
 def test_cross_fitted_groups_do_not_give_small_p_values_under_shuffled_survival():
@@ -128,7 +133,7 @@ def test_cross_fitted_groups_do_not_give_small_p_values_under_shuffled_survival(
 def test_a_tiny_cohort_is_not_cleared_of_a_confounder_that_it_follows():
     cohort, labels = make_cohort(8, 2, n_features=(30, 20, 20)), np.arange(8) % 2
     cohort = cohort.with_clinical(cohort.clinical.assign(sex=np.array(["F", "M"])[labels]))
-    verdict = answer(evaluate_subtypes(cohort, labels))[0].text
+    verdict = subtype_report(evaluate_subtypes(cohort, labels)).answer[0].text
     assert "closely follow sex" in verdict and "not explained" not in verdict
     assert "cannot be tested" in verdict
 
@@ -136,4 +141,4 @@ def test_a_tiny_cohort_is_not_cleared_of_a_confounder_that_it_follows():
 def test_the_total_of_a_few_markers_is_no_library_size():
     rng, labels = np.random.default_rng(0), np.arange(60) % 2
     cohort = Cohort({"mrna": rng.normal(5, 0.5, (60, 3)) + 5 * labels[:, None]})
-    assert not evaluate_subtypes(cohort, labels).explained_by
+    assert not evaluate_subtypes(cohort, labels).metrics()["confounded_by"]

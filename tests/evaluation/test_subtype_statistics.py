@@ -7,22 +7,33 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from stratify import Cohort
 from stratify.data.clinical.groups import as_groups
 from stratify.data.clinical.variables import as_variable
-from stratify.evaluation.clinical import associate, clinical_association
+from stratify.evaluation.analyses.subtyping.clinical import clinical_association
 from stratify.evaluation.options import EvidenceOptions
-from stratify.evaluation.statistics import adjust_p, cramers_v
-from stratify.evaluation.survival import analyse_survival, hazard_ratios, logrank, with_groups
+from stratify.evaluation.statistics.association import (
+    adjust_p,
+    associate,
+    compare_counts,
+    compare_numbers,
+    count_table,
+    cramers_v,
+)
+from stratify.evaluation.statistics.survival import hazard_ratios, logrank
+from stratify.evaluation.subtypes import evaluate_subtypes
 
 R = json.loads((Path(__file__).parents[1] / "oracles" / "subtype_statistics.json").read_text())
 DATA = pd.DataFrame(R["data"])
 GROUPS = as_groups(DATA["group"])
-OUTCOME = with_groups(DATA[["time", "event"]].astype({"event": bool}), GROUPS)
+OUTCOME = DATA[["time", "event"]].astype({"event": bool}).assign(group=GROUPS)
 
 
 @pytest.fixture(scope="module")
 def survival():
-    return analyse_survival(OUTCOME, DATA, ["age", "sex", "stage"], EvidenceOptions(), 0)
+    cohort = Cohort({"noise": np.random.default_rng(0).normal(size=(len(DATA), 5))}, DATA)
+    options = EvidenceOptions(covariates=["age", "sex", "stage"], null_draws=0, trees=0)
+    return evaluate_subtypes(cohort, GROUPS.to_numpy(), options=options).survival
 
 
 def test_logrank(survival):
@@ -87,6 +98,23 @@ def test_fisher():
     )
     simulated = associate(as_variable(DATA["site"]), GROUPS)
     assert (simulated.test, simulated.p) == ("Fisher, simulated", pytest.approx(R["fisher"], abs=0.04))
+
+
+def test_the_simulated_fisher_test_takes_many_patients_and_many_levels():
+    assert compare_counts(np.array([[3, 1, 2], [3000, 2500, 3000]])).p > 0.5
+    rng = np.random.default_rng(0)
+    levels = rng.integers(100, size=3000)
+    groups = np.where(rng.random(3000) < 0.3, levels % 10, rng.integers(10, size=3000))
+    result = compare_counts(count_table(levels, groups))
+    assert (result.test, result.p) == ("Fisher, simulated", 0.001)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("ranks", [False, True])
+def test_numbers_that_are_constant_within_groups_have_a_strength_of_1(ranks):
+    codes = np.arange(30) % 3
+    result = compare_numbers(0.1 + codes / 3, codes, ranks=ranks)
+    assert result.p < 1e-5 and result.strength == pytest.approx(1)
 
 
 def test_adjustment_skips_missing_p_values():

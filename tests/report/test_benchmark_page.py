@@ -1,4 +1,4 @@
-from stratify.evaluation.benchmark_summary import tidy_table
+from stratify.evaluation.benchmark.summary import tidy_table
 from stratify.report.benchmark import benchmark_report
 
 ROWS = [

@@ -16,6 +16,7 @@ from stratify import Cohort, ICluF, Stratifier, read_clinical, read_omic
 from stratify.data.datasets import BRCA_CAVEAT
 from stratify.data.synthetic import make_cohort
 from stratify.evaluation.subtypes import EvidenceOptions, evaluate_subtypes
+from stratify.methods.citations import ICLUF_PAPER
 from stratify.report import figures
 from stratify.report.style import color
 from stratify.report.subtypes import subtype_report
@@ -144,6 +145,16 @@ def test_a_caveat_stands_wherever_the_known_labels_are_scored(cohort, model):
     assert report.html.count(BRCA_CAVEAT) == 4  # the answer, and the tables by K, by column and by label
 
 
+def test_another_note_that_says_optimistic_is_no_caveat(cohort, model):
+    evidence, _ = report_on(Cohort(cohort.omics, cohort.clinical, notes=["Be optimistic."]), model.labels_)
+    assert "caveats" not in evidence.metrics() and "Be optimistic." in evidence.notes
+
+
+def test_sections_keep_their_order_when_an_analysis_is_left_out(cohort, model):
+    _, report = report_on(cohort, model.labels_, model, null_draws=0)
+    assert titles(report)[:3] == ["Subtypes", "Are they real?", "Survival"]
+
+
 def test_sections_with_no_data_are_left_out(cohort, model):
     _, report = report_on(Cohort(cohort.omics), model.labels_, model)
     assert titles(report) == ["Subtypes", "Are they real?", "What drives them", "Data and notes", "Methods"]
@@ -164,7 +175,9 @@ def test_many_subtypes_some_tiny_or_without_events():
         cohort.clinical.assign(event=cohort.clinical["event"] * (labels != "type 9"))
     )
     evidence, report = report_on(cohort, labels)
-    assert evidence.subtypes.index[:11].tolist() == [f"type {number}" for number in range(1, 12)]
+    assert evidence.tables()["subtype_summary"].index[:11].tolist() == [
+        f"type {number}" for number in range(1, 12)
+    ]
     assert len(evidence.survival.pairs) == 435 and len({color(place) for place in range(30)}) == 30
     assert "not estimable" in texts(report.figures["hazard_ratios.svg"])
 
@@ -177,7 +190,8 @@ def test_a_portals_clinical_table_as_it_comes(shared):
     )
     model = ICluF(n_clusters=3).fit(cohort)
     evidence, report = report_on(cohort, model.labels_, model)
-    assert len(evidence.clinical) > 80 and "vital_status" not in evidence.clinical.index
+    tested = evidence.tables()["clinical_association"]
+    assert len(tested) > 80 and "vital_status" not in tested.index
     assert evidence.survival.covariates == [
         "age_at_initial_pathologic_diagnosis",
         "gender",
@@ -190,7 +204,7 @@ def test_the_default_method_is_described_and_credits_icluf(cohort):
     model = Stratifier(3).fit(cohort)
     _, report = report_on(cohort, model.labels_, model)
     assert "mixture model" in report.methods and "iCluF [1]" in report.methods
-    assert report.citations[0] == "icluf"
+    assert report.citations[0] == ICLUF_PAPER
 
 
 def test_nearly_as_many_subtypes_as_patients():

@@ -16,7 +16,7 @@ from stratify.cli.settings import Settings, compose_settings
 from stratify.cli.tasks.benchmark_job import Rows, failed_rows, run_cells
 from stratify.cli.terminal import Terminal
 from stratify.errors import InputError
-from stratify.evaluation.benchmark_summary import by_cohort, summarize, tidy_table
+from stratify.evaluation.benchmark.summary import by_cohort, summarize, tidy_table
 from stratify.methods.subtyping.subtyper import Subtyper
 from stratify.report.benchmark import benchmark_report, caveats, readable_summaries
 from stratify.report.tables import write_table

@@ -11,9 +11,9 @@ from stratify.cli.output import write_json
 from stratify.cli.settings import Settings
 from stratify.data.datasets import BRCA_CAVEAT
 from stratify.data.prepare.preprocessor import Preprocessor
-from stratify.evaluation.benchmark import half_splits, known_k, score_risk_model, score_subtyper
-from stratify.evaluation.benchmark_files import read_split, read_tool_labels
-from stratify.evaluation.benchmark_summary import ALL_OMICS
+from stratify.evaluation.benchmark.files import read_split, read_tool_labels
+from stratify.evaluation.benchmark.scores import half_splits, known_k, score_risk_model, score_subtyper
+from stratify.evaluation.benchmark.summary import ALL_OMICS
 from stratify.evaluation.summary import Scorer
 
 Cell = dict[str, Any]

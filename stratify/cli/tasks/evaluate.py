@@ -13,7 +13,7 @@ from stratify.cli.settings import required_path
 from stratify.data.cohort import Cohort
 from stratify.data.wording import examples
 from stratify.errors import InputError
-from stratify.evaluation.benchmark_files import read_patient_table
+from stratify.evaluation.benchmark.files import read_patient_table
 from stratify.evaluation.summary import align_labels
 
 _USUAL_NAMES = ("subtype", "cluster", "label")

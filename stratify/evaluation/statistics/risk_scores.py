@@ -12,7 +12,7 @@ import pandas as pd
 import torch
 from scipy import special
 
-from stratify.evaluation.survival import CROSS_FIT_INFLATION, Z_95, kaplan_meier
+from stratify.evaluation.statistics.survival import Z_95, kaplan_meier, variance_inflation
 from stratify.functional.concordance import concordance_influence, concordant_pairs
 
 PATIENTS_PER_BIN = 40
@@ -39,22 +39,19 @@ def concordance_table(
     If `outcome` has folds, only patients of one fold are compared: two fits' risks are not on one scale.
     """
     index, influence = concordance_influence(*pairs_within_folds(risks, outcome))
-    reach = Z_95 * (CROSS_FIT_INFLATION if "fold" in outcome else 1) ** 0.5
+    z = Z_95 * variance_inflation(outcome) ** 0.5
     rows = {}
     for name, value, error in zip(risks, index.tolist(), influence.norm(dim=-1).tolist(), strict=True):
         # On the logit scale the interval stays within 0..1. At either end there is none.
-        width = reach * error / (value * (1 - value)) if 0 < value < 1 else np.nan
+        width = z * error / (value * (1 - value)) if 0 < value < 1 else np.nan
         rows[name] = [value, *special.expit(special.logit(value) + np.array([-width, width]))]
     if gain:
         better, base = map(risks.columns.get_loc, gain)
-        value, width = (
-            float(index[better] - index[base]),
-            reach * float((influence[better] - influence[base]).norm()),
-        )
+        value = float(index[better] - index[base])
+        width = z * float((influence[better] - influence[base]).norm())
         rows["gain"] = [value, value - width, value + width]
-    return pd.DataFrame.from_dict(rows, orient="index", columns=["c_index", "lower", "upper"]).rename_axis(
-        "score"
-    )
+    table = pd.DataFrame.from_dict(rows, orient="index", columns=["c_index", "lower", "upper"])
+    return table.rename_axis("score")
 
 
 def time_dependent_concordance(curves: pd.DataFrame, outcome: pd.DataFrame) -> float:
@@ -92,7 +89,7 @@ def integrate(scores: pd.Series) -> float:
 
 
 def calibration_table(predicted: pd.Series, outcome: pd.DataFrame, time: float) -> pd.DataFrame:
-    """Predicted against Kaplan-Meier survival at one time, in bins of patients with like predictions."""
+    """Predicted against Kaplan-Meier survival at one time, in bins of patients with similar predictions."""
     predicted = predicted.loc[outcome.index]
     n_bins = int(np.clip(len(outcome) // PATIENTS_PER_BIN, 3, MAX_BINS))
     rows = []
@@ -107,6 +104,11 @@ def calibration_table(predicted: pd.Series, outcome: pd.DataFrame, time: float) 
 def equal_groups(values: pd.Series, count: int) -> pd.Series:
     """Group numbers from 0, by rank. Equal values stay together."""
     return ((values.rank() - 0.5) * count // len(values)).astype(int)
+
+
+def as_metrics(scores: dict[str, float]) -> dict[str, float | None]:
+    """Scores for JSON, in which an undefined one is None."""
+    return {name: None if np.isnan(value) else float(value) for name, value in scores.items()}
 
 
 def _folds(outcome: pd.DataFrame) -> list[pd.DataFrame]:

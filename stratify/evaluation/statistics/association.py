@@ -1,11 +1,16 @@
 """Tests of one variable against groups of patients."""
 
+import warnings
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import special, stats
 
+from stratify.data.clinical.variables import Variable
+
+MAX_LEVELS = 200
+MIN_KNOWN = 5
 RANDOM_TABLES = (999, 9000)  # the second round runs only for a small p
 MAX_SIMULATED_CELLS = 2_000_000
 
@@ -17,6 +22,28 @@ class Association(NamedTuple):
     statistic: float
     p: float
     strength: float
+
+
+def associate(variable: Variable, groups: pd.Series, seed: int = 0) -> Association | str:
+    """Test a variable against categorical groups, or say why it cannot be tested."""
+    values = variable.values
+    codes = groups.cat.codes.loc[values.index].to_numpy(np.int64)
+    n_levels, n_groups = values.nunique(), len(np.unique(codes))
+    if len(values) < max(MIN_KNOWN, n_groups + 1):
+        return "too few values"
+    if n_levels < 2:
+        return "the same for all"
+    if n_groups < 2:
+        return "known in one subtype only"
+    if variable.type == "numeric":
+        numbers = values.to_numpy()
+        skewed = not abs(stats.skew(numbers - numbers.mean())) < 1
+        return compare_numbers(numbers, codes, ranks=skewed)
+    if variable.type == "ordered":
+        return compare_numbers(values.cat.codes.to_numpy(float), codes, ranks=True)
+    if n_levels > min(MAX_LEVELS, len(values) / 2):
+        return "too many levels"
+    return compare_counts(count_table(values.cat.codes.to_numpy(), codes), seed)
 
 
 def adjust_p(p: pd.Series | np.ndarray) -> np.ndarray:
@@ -47,16 +74,21 @@ def compare_counts(table: np.ndarray, seed: int = 0) -> Association:
 
 
 def _simulated_fisher(table: np.ndarray, seed: int) -> float:
-    margins = stats.random_table(table.sum(1), table.sum(0), seed=seed)
+    """The share of random tables with these margins that are no more likely than this one.
+
+    `stats.fisher_exact(method=MonteCarloMethod())` cannot stand in for this. It compares probabilities that
+    underflow in a large table, which gives p = 1, and it fails if patients outnumber the simulated cells.
+    """
+    random_tables = stats.random_table(table.sum(1), table.sum(0), seed=seed)
     log_factorial = special.gammaln(np.arange(table.sum() + 1) + 1)
     threshold = log_factorial[table].sum() * (1 - 1e-12)  # the larger this sum, the less likely a table
-    hits = done = 0
+    n_extreme = n_drawn = 0
     for size in RANDOM_TABLES:
-        if done and (hits >= 10 or size * table.size > MAX_SIMULATED_CELLS):
+        if n_drawn and (n_extreme >= 10 or size * table.size > MAX_SIMULATED_CELLS):
             break
-        hits += int((log_factorial[margins.rvs(size).astype(int)].sum((1, 2)) >= threshold).sum())
-        done += size
-    return (hits + 1) / (done + 1)
+        n_extreme += int((log_factorial[random_tables.rvs(size).astype(int)].sum((1, 2)) >= threshold).sum())
+        n_drawn += size
+    return (n_extreme + 1) / (n_drawn + 1)
 
 
 def cramers_v(table: np.ndarray) -> float:
@@ -64,24 +96,25 @@ def cramers_v(table: np.ndarray) -> float:
     n, (rows, columns) = table.sum(), table.shape
     expected = stats.contingency.expected_freq(table)
     chance = (rows - 1) * (columns - 1) / (n - 1)
-    excess, most = ((table - expected) ** 2 / expected).sum() / n - chance, min(rows, columns) - 1 - chance
-    return float(np.sqrt(np.clip(excess / most, 0, 1))) if most > 1e-9 else 0.0
+    phi_squared = ((table - expected) ** 2 / expected).sum() / n - chance
+    largest = min(rows, columns) - 1 - chance
+    return float(np.sqrt(np.clip(phi_squared / largest, 0, 1))) if largest > 1e-9 else 0.0
 
 
 def compare_numbers(values: np.ndarray, codes: np.ndarray, *, ranks: bool) -> Association:
     """One-way ANOVA, or Kruskal-Wallis on ranks. Strength is corrected for chance."""
-    values = stats.rankdata(values) if ranks else values
-    values = values - values.mean()
-    sizes = np.bincount(codes)
-    sums, sizes = np.bincount(codes, values)[sizes > 0], sizes[sizes > 0]
-    share = min(float((sums**2 / sizes).sum() / (values @ values)), 1 - 1e-15)
-    between, within = len(sizes) - 1, len(values) - len(sizes)
-    strength = max(0, 1 - (1 - share) * (len(values) - 1) / within) ** 0.5
+    samples = [values[codes == code] for code in np.unique(codes)]
+    n, k = len(values), len(samples)
     if ranks:
-        statistic = (len(values) - 1) * share
-        return Association("Kruskal-Wallis", statistic, float(special.chdtrc(between, statistic)), strength)
-    statistic = share / between / ((1 - share) / within)
-    return Association("ANOVA", statistic, float(special.fdtrc(between, within, statistic)), strength)
+        test, (statistic, p) = "Kruskal-Wallis", stats.kruskal(*samples)
+        unexplained = 1 - statistic / (n - 1)
+    else:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", stats.ConstantInputWarning)  # F is then infinite, and p is 0
+            test, (statistic, p) = "ANOVA", stats.f_oneway(*samples)
+        unexplained = (n - k) / (n - k + statistic * (k - 1))
+    strength = np.clip(1 - unexplained * (n - 1) / (n - k), 0, 1) ** 0.5
+    return Association(test, float(statistic), float(p), float(strength))
 
 
 def agreement(first: np.ndarray, second: np.ndarray) -> dict[str, float]:

@@ -11,7 +11,7 @@ from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
 
 from stratify.data.clinical.groups import as_groups
-from stratify.evaluation.structure import StructureTest
+from stratify.evaluation.analyses.subtyping.single_cluster import SingleClusterTest
 from stratify.report.style import (
     FAINT,
     GREY,
@@ -37,9 +37,8 @@ def plot_similarity(ax: Axes, similarity: pd.DataFrame, labels: pd.Series) -> Ax
     n = len(values)
     np.fill_diagonal(values, 0)
     np.fill_diagonal(values, values.sum(1) / max(n - 1, 1))  # self-similarity would take the whole scale
-    pixels = torch.nn.functional.adaptive_avg_pool2d(torch.from_numpy(values)[None], min(n, MAX_PIXELS))[
-        0
-    ].numpy()
+    pooled = torch.nn.functional.adaptive_avg_pool2d(torch.from_numpy(values)[None], min(n, MAX_PIXELS))
+    pixels = pooled[0].numpy()
     top = np.percentile(pixels, 98)
     top = top if top > pixels.min() else pixels.max()
     image = ax.imshow(pixels, SEQUENTIAL, vmax=top, extent=(0, n, n, 0), interpolation="none")
@@ -116,7 +115,7 @@ def plot_k_selection(ax: Axes, by_k: pd.DataFrame, chosen: int, scores: pd.Serie
     return ax
 
 
-def plot_single_cluster(ax: Axes, test: StructureTest) -> Axes:
+def plot_single_cluster(ax: Axes, test: SingleClusterTest) -> Axes:
     """Where the cohort falls among simulated cohorts that have one cluster."""
     counts, edges = np.histogram(test.null, 12)
     null = ax.stairs(counts, edges, fill=True, color=color(5))

@@ -1,21 +1,25 @@
-"""Every figure of the subtype report, as a function that draws on a matplotlib axis."""
+"""Every figure of the subtype and risk reports, as a function that draws on a matplotlib axis."""
 
-from stratify.report.cluster_figures import (
+from stratify.report.figures.clusters import (
     plot_embedding,
     plot_k_selection,
     plot_silhouette_by_iteration,
     plot_similarity,
     plot_single_cluster,
 )
-from stratify.report.driver_figures import (
+from stratify.report.figures.drivers import (
     plot_importance,
     plot_markers,
     plot_mutations,
     plot_omic_contributions,
 )
-from stratify.report.survival_figures import plot_forest, plot_kaplan_meier
+from stratify.report.figures.risk import plot_brier, plot_calibration, plot_effects
+from stratify.report.figures.survival import plot_forest, plot_kaplan_meier
 
 __all__ = [
+    "plot_brier",
+    "plot_calibration",
+    "plot_effects",
     "plot_embedding",
     "plot_forest",
     "plot_importance",

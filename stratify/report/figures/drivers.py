@@ -12,7 +12,7 @@ from matplotlib.ticker import PercentFormatter
 from matplotlib.transforms import ScaledTranslation
 
 from stratify.data.clinical.groups import as_groups
-from stratify.report.cluster_figures import color_bar, strip, subtype_strip
+from stratify.report.figures.clusters import color_bar, strip, subtype_strip
 from stratify.report.style import DIVERGING, GREY, SEQUENTIAL, color, legend_above, plain, width_in_points
 
 TRACK_STEP = 1.2

@@ -10,9 +10,9 @@ from matplotlib.ticker import MaxNLocator, NullLocator
 from matplotlib.transforms import ScaledTranslation
 
 from stratify.data.clinical.groups import as_groups
-from stratify.evaluation.survival import kaplan_meier
+from stratify.evaluation.statistics.survival import kaplan_meier
+from stratify.evaluation.text import format_value
 from stratify.report.style import FAINT, GREY, INK, color, legend_above, plain
-from stratify.report.text import format_value
 
 MAX_BANDS = 3  # more confidence bands than this hide each other
 MAX_POINTS = 400  # per curve: finer steps cannot be seen, and would bloat the file

@@ -8,7 +8,7 @@ import pandas as pd
 
 from stratify.data.wording import count
 
-__all__ = ["MISSING", "count", "format_p", "format_value", "join", "shorten"]
+__all__ = ["MISSING", "count", "format_p", "format_value", "join", "shorten", "subtype_name"]
 
 MISSING = "\N{EN DASH}"
 
@@ -44,6 +44,11 @@ def shorten(text: str, width: int) -> str:
         return text
     tail = width // 3
     return text[: width - tail - 1] + "\N{HORIZONTAL ELLIPSIS}" + text[-tail:]
+
+
+def subtype_name(subtype: object) -> str:
+    """'subtype 2' for a number or a short code, and 'Basal' for a name."""
+    return f"subtype {subtype}" if len(str(subtype)) <= 2 else str(subtype)
 
 
 def join(items: Iterable[Any], limit: int = 6, last: str = "and") -> str:

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from stratify.functional.scores import adjusted_rand_index
 
-ROUND = 5
+SUBSAMPLES_PER_SHUFFLE = 5
 
 
 class Stability(NamedTuple):
@@ -24,9 +24,11 @@ class Stability(NamedTuple):
 def resamples(n: int, size: int, count: int, generator: torch.Generator) -> Iterator[Tensor]:
     """Sorted rows of `count` subsamples. Within each round of five, patients are drawn about equally often."""
     for number in range(count):
-        if number % ROUND == 0:
+        if number % SUBSAMPLES_PER_SHUFFLE == 0:
             order = torch.randperm(n, generator=generator, device="cpu")
-        yield order.roll(-(number % ROUND * n // ROUND))[:size].sort().values
+        yield (
+            order.roll(-(number % SUBSAMPLES_PER_SHUFFLE * n // SUBSAMPLES_PER_SHUFFLE))[:size].sort().values
+        )
 
 
 def resampling_stability(

@@ -4,9 +4,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from stratify.evaluation.analyses.risk.probabilities import CURVE_NAMES
 from stratify.report.style import GREY, INK, color, legend_above, plain
-
-CURVE_NAMES = {"model": "Model", "clinical": "Clinical only", "none": "No predictors"}
 
 
 def plot_calibration(ax: Axes, table: pd.DataFrame) -> Axes:

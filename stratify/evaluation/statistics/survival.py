@@ -1,7 +1,9 @@
-"""How survival differs between groups of patients."""
+"""Log-rank tests, Kaplan-Meier curves and hazard ratios of groups of patients.
+
+An `outcome` is the table of `Survival.to_frame` with a column `group`, and `fold` if that was cross-fitted.
+"""
 
 import warnings
-from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
@@ -9,72 +11,50 @@ import pandas as pd
 import torch
 from scipy import special
 
-from stratify.data.clinical.covariates import CovariateEncoder
-from stratify.data.clinical.survival import has_survival, survival_of
+from stratify.data.clinical.survival import Survival, has_survival, survival_of
 from stratify.data.cohort import Cohort
 from stratify.evaluation.options import EvidenceOptions
-from stratify.evaluation.statistics import adjust_p
+from stratify.evaluation.statistics.association import adjust_p
 from stratify.functional.logrank import FIRST_ROUND, LogRank, logrank_test
 
 # Each fold's patients helped to label the other folds, so the folds' scores are correlated in pairs.
 # To first order that at most doubles the variance of their sum.
 CROSS_FIT_INFLATION = 2.0
-SHUFFLED_PATIENTS = 2000  # `permutations` holds in full up to this many patients, and shrinks in step above
+# Above this many patients, the limit on permutations shrinks in proportion.
+SHUFFLED_PATIENTS = 2000
 MANY_EVENTS = 50  # with this many expected in both groups of a pair, the asymptotic test is accurate
 MAX_COX_PATIENTS = 20_000
 MAX_STANDARD_ERROR = 5.0  # beyond it a coefficient is running off to infinity
 Z_95 = float(special.ndtri(0.975))
+LIFELINES_PAPER = (
+    "Davidson-Pilon C (2019). lifelines: survival analysis in Python. Journal of Open Source Software 4:1317. "
+    "doi:10.21105/joss.01317"
+)
 
 
-@dataclass
-class SurvivalEvidence:
-    """`outcome` has time, event and group, and fold if the groups were cross-fitted."""
-
-    outcome: pd.DataFrame
-    test: LogRank
-    groups: pd.DataFrame
-    pairs: pd.DataFrame
-    hazard_ratios: pd.DataFrame
-    covariates: list[str]
-    n_left_out: int
-
-
-def analyse_survival(
-    outcome: pd.DataFrame,
-    clinical: pd.DataFrame,
-    covariates: list[str],
-    options: EvidenceOptions,
-    n_left_out: int,
-) -> SurvivalEvidence | None:
-    """Compare an outcome's groups; None when fewer than two have anyone at risk at an event."""
-    if not outcome["event"].any() or not (test := logrank(outcome, options)).df:
-        return None
-    ratios = hazard_ratios(outcome).assign(model="unadjusted")
-    if covariates:
-        encoded = CovariateEncoder(covariates).fit(clinical).transform(clinical)
-        adjusted = hazard_ratios(outcome, encoded).assign(model="adjusted")
-        ratios = pd.concat([ratios, adjusted]).loc[ratios.index]
-    ratios.insert(0, "model", ratios.pop("model"))
-    groups = describe_groups(outcome, test)
-    pairs = pairwise_logrank(outcome, options) if len(groups) > 2 else pd.DataFrame()
-    return SurvivalEvidence(outcome, test, groups, pairs, ratios, covariates, n_left_out)
-
-
-def outcome_of(cohort: Cohort) -> pd.DataFrame | None:
-    """Time and event of the patients with usable follow-up; None without survival data or without events."""
+def survival_with_events(cohort: Cohort) -> Survival | None:
+    """The cohort's follow-up; None if it has none, or no event to test."""
     if not has_survival(cohort):
         return None
-    outcome = survival_of(cohort, min_events=0).to_frame()
-    return outcome if outcome["event"].any() else None
+    survival = survival_of(cohort, min_events=0)
+    return survival if survival.n_events else None
 
 
-def with_groups(outcome: pd.DataFrame, groups: pd.Series) -> pd.DataFrame:
-    """The outcome of the patients who have a group."""
-    return outcome.assign(group=groups.reindex(outcome.index)).dropna(subset="group")
+def with_groups(survival: Survival, groups: pd.Series) -> pd.DataFrame:
+    """The outcome of the patients who have usable follow-up and a group."""
+    follow_up = survival.to_frame()
+    return follow_up.assign(group=groups.reindex(follow_up.index)).dropna(subset="group")
+
+
+def p_values(test: LogRank) -> dict[str, float]:
+    return {"logrank_p": test.p_permutation, "logrank_p_asymptotic": test.p_asymptotic}
 
 
 def logrank(outcome: pd.DataFrame, options: EvidenceOptions, n_shuffled: int | None = None) -> LogRank:
-    """The log-rank test of an outcome's groups. `n_shuffled` counts the patients of a family of tests."""
+    """The log-rank test of an outcome's groups.
+
+    Tests that share one limit on permutations give the sum of their sizes as `n_shuffled`.
+    """
     share = min(1, SHUFFLED_PATIENTS / max(n_shuffled or len(outcome), 1))
     permutations = min(options.permutations, max(FIRST_ROUND, int(options.permutations * share)))
     return _logrank(outcome, options, permutations)
@@ -88,11 +68,11 @@ def _logrank(outcome: pd.DataFrame, options: EvidenceOptions, permutations: int)
         generator=options.generator(),
         max_permutations=permutations,
         blocks=torch.tensor(pd.factorize(outcome["fold"])[0]) if "fold" in outcome else None,
-        inflation=_inflation(outcome),
+        inflation=variance_inflation(outcome),
     )
 
 
-def _inflation(outcome: pd.DataFrame) -> float:
+def variance_inflation(outcome: pd.DataFrame) -> float:
     return CROSS_FIT_INFLATION if "fold" in outcome else 1.0
 
 
@@ -133,7 +113,9 @@ def median_survival(time: np.ndarray, event: np.ndarray) -> list[float]:
         reached, passed = times[values <= 0.5 + 1e-9], times[values < 0.5 - 1e-9]
         if not len(reached):
             return np.nan
-        return (reached[0] + passed[0]) / 2 if len(passed) else reached[0]  # the middle of a level stretch
+        return (
+            (reached[0] + passed[0]) / 2 if len(passed) else reached[0]
+        )  # where the curve is flat at one half
 
     return [median(curve[column]) for column in ("survival", "lower", "upper")]
 
@@ -158,15 +140,17 @@ def hazard_ratios(outcome: pd.DataFrame, covariates: pd.DataFrame | None = None)
         outcome = shuffled.groupby("group", observed=True).head(MAX_COX_PATIENTS // (len(others) + 1))
     design = np.column_stack([outcome["group"] == level for level in others]).astype(float)
     if covariates is not None:
-        design = _extend(design, covariates.loc[outcome.index].to_numpy(float))
+        design = _with_covariates(design, covariates.loc[outcome.index].to_numpy(float))
     beta, error = (values[: len(others)] for values in _fit_cox(outcome, design))
-    beta, error = np.where(error < MAX_STANDARD_ERROR, [beta, error * _inflation(outcome) ** 0.5], np.nan)
+    beta, error = np.where(
+        error < MAX_STANDARD_ERROR, [beta, error * variance_inflation(outcome) ** 0.5], np.nan
+    )
     interval = np.exp([beta, beta - Z_95 * error, beta + Z_95 * error])
     table.loc[others] = np.column_stack([*interval, 2 * special.ndtr(-abs(beta / error))])
     return table
 
 
-def _extend(design: np.ndarray, covariates: np.ndarray) -> np.ndarray:
+def _with_covariates(design: np.ndarray, covariates: np.ndarray) -> np.ndarray:
     """Append the covariates that are not constant or a combination of the columns before them."""
     for column in covariates.T:
         wider = np.column_stack([design, (column - column.mean()) / (column.std() or 1)])

@@ -1,0 +1,1 @@
+"""Analyses of a risk model. `stratify.evaluation.risk.ANALYSES` lists them in order."""

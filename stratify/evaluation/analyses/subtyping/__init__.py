@@ -1,0 +1,1 @@
+"""Analyses of a set of subtypes. `stratify.evaluation.subtypes.ANALYSES` lists them in order."""

@@ -1,0 +1,135 @@
+"""The features that differ most between each subtype and the other patients."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+import torch
+from scipy import special
+from torch import Tensor
+
+from stratify.data.prepare.prepared import Prepared
+from stratify.evaluation.analyses.subtyping.clinical import ClinicalAssociation
+from stratify.evaluation.analyses.subtyping.study import DRIVERS, SubtypeStudy
+from stratify.evaluation.analysis import Analysis
+from stratify.evaluation.blocks import Blocks, NamedFigure, Plot, Table
+from stratify.evaluation.statistics.association import adjust_p
+
+BLOCK_ELEMENTS = 2**20  # values that are converted to float64 at a time
+MARKERS_SHOWN = 5
+MARKER_COLUMNS = ["subtype", "omic", "feature", "effect_size", "mean_in", "mean_out", "p", "p_adjusted"]
+
+
+@dataclass
+class Markers(Analysis[SubtypeStudy]):
+    section = DRIVERS
+
+    table: pd.DataFrame
+    profiles: pd.DataFrame  # z-scores of the strongest markers (rows) in the sampled patients
+    labels: pd.Series
+    tracks: pd.DataFrame | None  # clinical columns to draw above them
+
+    @classmethod
+    def run(cls, study: SubtypeStudy) -> Self | None:
+        if not study.options.markers or not study.has_groups:
+            return None
+        table = marker_features(study.prepared, study.labels, study.options.markers)
+        if table.empty:
+            return None
+        clinical = study.result(ClinicalAssociation)
+        profiles = marker_profiles(study.prepared_sample, table)
+        return cls(table, profiles, study.labels, clinical.tracks if clinical else None)
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {"markers": self.table}
+
+    def blocks(self) -> Blocks:
+        draw = NamedFigure("plot_markers", profiles=self.profiles, labels=self.labels, tracks=self.tracks)
+        n_tracks = 1 if self.tracks is None else 1 + self.tracks.shape[1]
+        height = 0.125 * (len(self.profiles) + 1.2 * n_tracks)
+        caption = "Each subtype's strongest markers, with a column per patient. Grey is missing."
+        shown = self.table.groupby("subtype", observed=True).head(MARKERS_SHOWN)
+        return [
+            Plot("markers", draw, caption, (5, max(height, 1.5))),
+            "A marker's effect size is Cohen's d against all other patients. The p-values of markers are "
+            "descriptive only, because the subtypes were made from the same data.",
+            Table(shown, f"The top {MARKERS_SHOWN} markers of each subtype", len(shown), folded=True),
+        ]
+
+    def methods(self, cited: str) -> str:
+        return "Markers were ranked by Cohen's d of each subtype against the rest."
+
+
+def marker_features(prepared: Prepared, groups: pd.Series, count: int) -> pd.DataFrame:
+    """For each subtype and omic, the features that differ most from the other patients', by Cohen's d.
+
+    The p-values (Student's t, adjusted over all of the omic's tests) are descriptive: the subtypes came
+    from these same features.
+    """
+    levels = groups.cat.categories
+    codes = torch.tensor(groups.cat.codes.to_numpy(np.int64), device=prepared.present.device)
+    members = torch.nn.functional.one_hot(codes, len(levels)).T.double()
+    tables = []
+    for (omic, values), present in zip(prepared.omics.items(), prepared.present.T, strict=True):
+        sizes, n = members @ present.double(), int(present.sum())
+        compared = (sizes >= 2) & (n - sizes >= 2)
+        if not compared.any():
+            continue
+        columns = _one_against_rest(values, members[compared] * present, present.double())
+        columns["p_adjusted"] = adjust_p(columns["p"].ravel()).reshape(columns["p"].shape)
+        best = np.argsort(-abs(columns["effect_size"]), axis=1, kind="stable")[:, :count]
+        table = pd.DataFrame({name: np.take_along_axis(v, best, 1).ravel() for name, v in columns.items()})
+        subtypes = compared.nonzero()[:, 0].cpu().numpy().repeat(best.shape[1])
+        table["subtype"] = pd.Categorical.from_codes(subtypes, levels)
+        tables.append(table.assign(omic=omic, feature=prepared.features[omic][best.ravel()]))
+    if not tables:
+        return pd.DataFrame(columns=MARKER_COLUMNS)
+    table = pd.concat(tables)[MARKER_COLUMNS].sort_values(
+        "effect_size", key=abs, ascending=False, kind="stable"
+    )
+    return table.sort_values("subtype", kind="stable", ignore_index=True)
+
+
+def _one_against_rest(values: Tensor, members: Tensor, present: Tensor) -> dict[str, np.ndarray]:
+    """(K, p) statistics of (n, p) values, which are 0 where not `present`, given (K, n) indicators."""
+    n, inside = present.sum(), members.sum(1, keepdim=True)
+    sums, squares = [], []
+    weights = torch.cat([members, present[None]])
+    for block in values.split(max(1, BLOCK_ELEMENTS // len(values)), dim=1):
+        block = block.double()
+        sums.append(weights @ block)
+        squares.append(block.square().sum(0))
+    sum_in, total = torch.cat(sums, dim=1).split([len(members), 1])
+    mean_in, mean_out = sum_in / inside, (total - sum_in) / (n - inside)
+    total_squares = torch.cat(squares) - total**2 / n
+    effective_size = inside * (n - inside) / n
+    # A feature that separates perfectly, such as a defining mutation, gets a large but finite effect.
+    within_squares = torch.maximum(
+        total_squares - effective_size * (mean_in - mean_out) ** 2, 1e-4 * total_squares
+    )
+    effect = ((mean_in - mean_out) / (within_squares / (n - 2)).sqrt()).where(
+        total_squares > 1e-12 * total**2 / n, 0
+    )
+    p = 2 * special.stdtr(float(n) - 2, -(effect.abs() * effective_size.sqrt()).cpu().numpy())
+    columns = {"effect_size": effect, "mean_in": mean_in, "mean_out": mean_out}
+    return {name: column.cpu().numpy() for name, column in columns.items()} | {"p": p}
+
+
+def marker_profiles(prepared: Prepared, markers: pd.DataFrame, n_rows: int = 30) -> pd.DataFrame:
+    """Z-scores of each subtype's strongest markers (rows, by omic and feature) in each patient."""
+    per_subtype = max(1, n_rows // markers["subtype"].nunique())
+    # A feature that marks two subtypes is shown for the one in which it is highest.
+    markers = markers.sort_values("effect_size", ascending=False).drop_duplicates(["omic", "feature"])
+    markers = markers.sort_index().groupby("subtype", observed=True).head(per_subtype)
+    markers = markers.sort_values(["subtype", "effect_size"], ascending=[True, False])
+    present = dict(zip(prepared.omics, prepared.present.T, strict=True))
+    rows = {
+        (omic, feature): prepared.omics[omic][:, prepared.features[omic].get_loc(feature)]
+        .where(present[omic], torch.nan)
+        .cpu()
+        .numpy()
+        for omic, feature in zip(markers["omic"], markers["feature"], strict=True)
+    }
+    values = pd.DataFrame(rows, index=prepared.patients)
+    return ((values - values.mean()) / values.std()).T

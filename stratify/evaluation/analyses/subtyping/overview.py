@@ -1,0 +1,163 @@
+"""The subtypes themselves: where they come from, their sizes and silhouettes, and pictures of the patients."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import pandas as pd
+
+from stratify.data.prepare.preprocessor import Preprocessor
+from stratify.evaluation.analyses.subtyping.study import SUBTYPES, VERDICT, SubtypeStudy
+from stratify.evaluation.analysis import Analysis
+from stratify.evaluation.blocks import Block, Blocks, NamedFigure, Plot, Table
+from stratify.evaluation.text import count, join, subtype_name
+from stratify.methods.subtyping.subtyper import Subtyper
+
+MAX_SIZES_LISTED = 6
+
+
+@dataclass
+class Overview(Analysis[SubtypeStudy]):
+    section = SUBTYPES
+    paragraph = VERDICT
+    answers_first = True
+
+    patients: pd.DataFrame  # subtype, silhouette and the columns that later analyses add
+    components: pd.DataFrame  # pc1 and pc2 of the sampled patients
+    silhouette: float | None
+    sample_clause: str
+    preprocessor: Preprocessor
+    model: Subtyper | None
+    fitted: bool  # whether the labels are those of the model's fit
+
+    @classmethod
+    def run(cls, study: SubtypeStudy) -> Self:
+        space, sampled = study.scorer.space, study.sampled.index
+        study.patients["silhouette"] = space.silhouettes(study.labels)
+        return cls(
+            patients=study.patients,
+            components=pd.DataFrame(space.components(2).numpy(), sampled).rename(
+                columns=lambda i: f"pc{i + 1}"
+            ),
+            silhouette=study.scores["silhouette"],
+            sample_clause=study.sample_clause,
+            preprocessor=study.model_input.preprocessor,
+            model=study.model,
+            fitted=study.fitted_model is not None,
+        )
+
+    @property
+    def n_sampled(self) -> int:
+        return len(self.components)
+
+    @property
+    def subtypes(self) -> pd.DataFrame:
+        """Each subtype's size, with its patients' mean silhouette and stability."""
+        by_subtype = self.patients.groupby("subtype", observed=True)
+        means = by_subtype[self.patients.columns.intersection(["silhouette", "stability"])].mean()
+        sizes = by_subtype.size()
+        return pd.DataFrame({"patients": sizes, "share": sizes / sizes.sum()}).join(means)
+
+    def metrics(self) -> dict[str, Any]:
+        n, sizes = len(self.patients), self.subtypes["patients"]
+        return {
+            "n_patients": n,
+            "k": len(sizes),
+            "silhouette": self.silhouette,
+            "subtype_sizes": {str(subtype): int(size) for subtype, size in sizes.items()},
+            **({"n_sampled": self.n_sampled} if self.n_sampled < n else {}),
+        }
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {"subtype_summary": self.subtypes, "patients": self.patients.join(self.components)}
+
+    def facts(self) -> dict[str, Any]:
+        return {"Patients": len(self.patients), "Subtypes": len(self.subtypes), "Silhouette": self.silhouette}
+
+    def answer(self) -> list[str]:
+        patients, groups = count(len(self.patients), "patient"), _describe_sizes(self.subtypes["patients"])
+        if self.model is None:
+            return [f"The given labels put {patients} into {groups}."]
+        if self.fitted:
+            return [f"From {join(self.preprocessor.features)}, the {patients} were divided into {groups}."]
+        return [f"The fitted model assigns {patients} to {groups}."]
+
+    def blocks(self) -> Blocks:
+        blocks: list[Block] = []
+        if self.n_sampled < len(self.patients):
+            blocks.append(
+                "Silhouettes, stability, the random forest and the pictures of patients use a random "
+                f"{self.n_sampled:,} of the {len(self.patients):,} patients."
+            )
+        if self.model is not None and self.fitted:
+            blocks += self._pictures_of_fit(self.model)
+        if self.n_sampled > 2:
+            components, labels = self.components, self.patients["subtype"]
+            caption = "Principal components of the prepared features, which know nothing of the subtypes."
+            draw = NamedFigure("plot_embedding", embedding=components, labels=labels, axis_name="Component")
+            blocks.append(Plot("principal_components", draw, caption, (2.3, 2.4)))
+        caption = "Silhouette runs from -1 to 1, and is small in high dimensions even for clear subtypes."
+        if "stability" in self.patients:
+            caption += " Stability is the share of resamples in which a patient keeps their subtype."
+        table = self.subtypes.dropna(axis=1, how="all")
+        return [*blocks, Table(table, caption, max_rows=len(table))]
+
+    def _pictures_of_fit(self, model: Subtyper) -> list[Plot]:
+        plots, labels = [], self.patients["subtype"]
+        if (similarity := model.similarity_) is not None:
+            caption = f"The method's similarity of {count(len(similarity), 'patient')}, ordered by subtype."
+            draw = NamedFigure("plot_similarity", similarity=similarity, labels=labels)
+            plots.append(Plot("similarity", draw, caption, (2.4, 2.5)))
+        if (embedding := model.embedding_) is not None:
+            embedding = embedding.sample(min(len(embedding), self.n_sampled), random_state=0)
+            caption = "The method's own embedding. It is built to separate the subtypes, so it flatters them."
+            draw = NamedFigure("plot_embedding", embedding=embedding, labels=labels)
+            plots.append(Plot("embedding", draw, caption, (2.3, 2.4)))
+        return plots
+
+    def citations(self) -> list[str]:
+        return [] if self.model is None else list(self.model.citations)
+
+    def methods(self, cited: str) -> str:
+        text = _describe_preparation(self.preprocessor, len(self.patients))
+        if self.model is not None:
+            verb = "found by" if self.fitted else "predicted by a model fitted on another cohort with"
+            text += f" Subtypes were {verb} {self.model.describe()}{cited}, {_describe_settings(self.model)}."
+        if self.silhouette is not None:
+            text += (
+                " Silhouettes were computed on the prepared features with omics weighted equally"
+                f"{self.sample_clause}."
+            )
+        return text
+
+
+def _describe_sizes(sizes: pd.Series) -> str:
+    if len(sizes) == 1:
+        return subtype_name(sizes.index[0])
+    if len(sizes) <= MAX_SIZES_LISTED:
+        return f"{len(sizes)} subtypes, of {join(f'{size:,}' for size in sizes)} patients"
+    fewest = f"{sizes.min():,} to " if sizes.min() < sizes.max() else ""
+    return f"{len(sizes)} subtypes, of {fewest}{count(int(sizes.max()), 'patient')} each"
+
+
+def _describe_preparation(preprocessor: Preprocessor, n_patients: int) -> str:
+    omics = [
+        f"{name} ({row['features kept']:,} features"
+        + (")" if row["transform"] == "none" else f", {row['transform']})")
+        for name, row in preprocessor.summary().iterrows()
+    ]
+    adjust = preprocessor.adjust
+    return (
+        f"We analysed {count(n_patients, 'patient')} with {join(omics, len(omics))}. Constant, rarely "
+        "detected and often missing features were dropped, and remaining gaps were filled with medians."
+        + (f" The effects of {join(adjust, len(adjust))} were regressed out." if adjust else "")
+    )
+
+
+def _describe_settings(model: Subtyper) -> str:
+    chosen = "chosen by the method" if model.n_clusters == "auto" else "fixed beforehand"
+    settings = ", ".join(
+        f"{name} = {value}"
+        for name, value in model.get_params(deep=False).items()
+        if isinstance(value, str | int | float) and name not in ("n_clusters", "device")
+    )
+    return f"with K = {model.n_clusters_} {chosen}" + (f" ({settings})" if settings else "")

@@ -1,0 +1,75 @@
+"""What the analyses of a set of subtypes work from."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from stratify.data.cohort import Cohort
+from stratify.data.prepare.prepared import Prepared
+from stratify.evaluation.analysis import Study
+from stratify.evaluation.summary import Scorer
+from stratify.methods.subtyping.subtyper import Subtyper
+
+SUBTYPES = "Subtypes"
+REALITY = "Are they real?"
+SURVIVAL = "Survival"
+CLINICAL = "Clinical variables"
+DRIVERS = "What drives them"
+SECTIONS = (SUBTYPES, REALITY, SURVIVAL, CLINICAL, DRIVERS)  # in the report, any others follow these
+
+# The two paragraphs of the report's answer: whether to believe the subtypes, and what they mean.
+VERDICT, MEANING = "verdict", "meaning"
+
+
+@dataclass(kw_only=True)
+class SubtypeStudy(Study):
+    """The cohort, its prepared omics and its labels all hold the same patients in the same order."""
+
+    cohort: Cohort
+    prepared: Prepared  # the features on which every method is scored
+    labels: pd.Series  # categorical
+    model: Subtyper | None  # the model that found or predicted the labels
+    fitted_model: Subtyper | None  # the same if the labels are those of its fit, so that it can be rerun
+    model_input: Prepared  # the patients as the model prepares them, for such reruns
+    caveats: list[str]  # notes that qualify the agreement with the known labels
+
+    @property
+    def k(self) -> int:
+        return len(self.labels.cat.categories)
+
+    @property
+    def has_groups(self) -> bool:
+        """Whether there is anything to compare: several subtypes, and not one for each patient."""
+        return 1 < self.k < len(self.labels)
+
+    @cached_property
+    def scorer(self) -> Scorer:
+        return Scorer(self.cohort, prepared=self.prepared, options=self.options)
+
+    @cached_property
+    def scores(self) -> dict[str, Any]:
+        """The headline scores of the labels, without those of survival."""
+        return self.scorer(self.labels, survival=False)
+
+    @cached_property
+    def patients(self) -> pd.DataFrame:
+        """The table that becomes patients.tsv. Analyses add their columns to it."""
+        return self.labels.to_frame()
+
+    @property
+    def sampled(self) -> pd.Series:
+        """The labels of the patients who stand for a large cohort in the slow analyses."""
+        return self.labels.iloc[self.scorer.space.rows.numpy()]
+
+    @cached_property
+    def prepared_sample(self) -> Prepared:
+        rows = self.scorer.space.rows
+        return self.prepared if len(rows) == len(self.labels) else self.prepared.select(rows)
+
+    @property
+    def sample_clause(self) -> str:
+        """How a sentence of the methods paragraph ends if its analysis used that sample."""
+        n = len(self.sampled)
+        return f", on a random {n:,} patients" if n < len(self.labels) else ""

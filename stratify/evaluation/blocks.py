@@ -1,0 +1,54 @@
+"""What an analysis gives the report: text, cautions, tables and plots. Nothing is drawn here."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+SMALL_PLOT = (2.3, 1.8)
+
+
+class NamedFigure:
+    """A function of `stratify.report.figures` with its arguments, named so that matplotlib is not imported."""
+
+    def __init__(self, function: str, /, **arguments: Any) -> None:
+        self.function, self.arguments = function, arguments
+
+
+@dataclass
+class Plot:
+    """A figure. `draw` gets a matplotlib axis, whose `size` is in inches and excludes its labels."""
+
+    name: str
+    draw: Callable[[Any], object] | NamedFigure
+    caption: str
+    size: tuple[float, float] = (3.5, 2.6)
+
+
+@dataclass
+class Table:
+    """A table. Columns named `p`, `p_...` or `..._p` are shown as p-values; a folded one opens on a click."""
+
+    frame: pd.DataFrame
+    caption: str = ""
+    max_rows: int = 30
+    folded: bool = False
+
+
+@dataclass
+class Caution:
+    """A paragraph that the reader must not miss."""
+
+    text: str
+
+
+Text = str | Caution
+Block = Text | Plot | Table
+Blocks = Sequence[Block | None]  # the report leaves out None, empty text and tables without rows
+
+
+def survival_curves(outcome: pd.DataFrame, unit: str | None, title: str) -> NamedFigure:
+    """Kaplan-Meier curves of a table with time, event and group. `title` says what the groups are."""
+    time, event, groups = outcome["time"], outcome["event"], outcome["group"]
+    return NamedFigure("plot_kaplan_meier", time=time, event=event, groups=groups, unit=unit, title=title)

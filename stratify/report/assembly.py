@@ -1,0 +1,74 @@
+"""Put together a report from the parts that the analyses supply."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from stratify.evaluation.analysis import Analysis
+from stratify.evaluation.blocks import Block, Caution, Table, Text
+from stratify.evaluation.evidence import Evidence
+from stratify.report.page import LIBRARIES, Report, Section
+
+
+def assemble(
+    evidence: Evidence,
+    *,
+    title: str,
+    settings: Mapping[str, Any] | str | None,
+    sections: Sequence[str],
+    method_section: str,
+    closing_methods: str = "",
+) -> Report:
+    """The `sections` come first, in that order. The model's own tables go in `method_section`."""
+    results = evidence.results
+    citations = list(dict.fromkeys(work for result in results for work in result.citations()))
+    methods = [result.methods(_numbers(result.citations(), citations)) for result in results]
+    return Report(
+        title=title,
+        answer=[*_answer(results), *map(Caution, evidence.caveats)],
+        facts={
+            name: value for result in results for name, value in result.facts().items() if value is not None
+        },
+        sections=_sections(evidence, sections, method_section),
+        methods=" ".join(filter(None, [*methods, closing_methods])),
+        citations=citations,
+        settings=settings,
+        libraries=list(
+            dict.fromkeys([*LIBRARIES, *(name for result in results for name in result.libraries)])
+        ),
+    )
+
+
+def _answer(results: Sequence[Analysis]) -> list[Text]:
+    paragraphs: list[list[Text]] = []
+    shared: dict[str, list[Text]] = {}
+    for result in sorted(results, key=lambda result: not result.answers_first):
+        if result.paragraph is None:
+            paragraphs += [[text] for text in result.answer()]
+        elif result.paragraph in shared:
+            shared[result.paragraph] += result.answer()
+        else:
+            shared[result.paragraph] = list(result.answer())
+            paragraphs.append(shared[result.paragraph])
+    return [_joined(sentences) for sentences in paragraphs if sentences]
+
+
+def _joined(sentences: Sequence[Text]) -> Text:
+    text = " ".join(sentence if isinstance(sentence, str) else sentence.text for sentence in sentences)
+    return Caution(text) if any(isinstance(sentence, Caution) for sentence in sentences) else text
+
+
+def _sections(evidence: Evidence, first: Sequence[str], method_section: str) -> list[Section]:
+    blocks: dict[str, list[Block | None]] = {title: [] for title in first}
+    for result in evidence.results:
+        blocks.setdefault(result.section, []).extend(result.blocks())
+    for name, table in evidence.method_tables.items():
+        blocks.setdefault(method_section, []).append(Table(table, table.attrs.get("caption") or name))
+    data = Section(
+        "Data and notes", [Table(evidence.preprocessing, "What was done to each omic."), *evidence.notes]
+    )
+    return [*(Section(title, content) for title, content in blocks.items()), data]
+
+
+def _numbers(works: Sequence[str], citations: list[str]) -> str:
+    """How a sentence refers to some of the citations: " [1, 3]"."""
+    return f" [{', '.join(str(citations.index(work) + 1) for work in works)}]" if works else ""
