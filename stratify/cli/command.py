@@ -1,25 +1,62 @@
-"""Decide what a command line asks for: one run, a sweep or a benchmark."""
+"""Decide what a command line asks for: to print its settings, one run, a sweep or a task made of jobs."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from omegaconf import OmegaConf
 
-from stratify.cli.arguments import parse_argument
-from stratify.cli.resources import choose_device
+from stratify.cli.jobs.resources import choose_device
+from stratify.cli.jobs.runner import run_batch
 from stratify.cli.run import Run, run_task
-from stratify.cli.settings import compose_settings
-from stratify.cli.sweep import plan_sweep, run_sweep
+from stratify.cli.settings.configs import Configs
+from stratify.cli.settings.options import Option, parse_word
+from stratify.cli.settings.schema import read_settings, resolve, task_module
 from stratify.cli.terminal import Terminal
 from stratify.errors import InputError
 
 
-def run_command(words: Sequence[str], sweep: bool, config_dir: str | None, *, show_config: bool) -> None:
-    if config_dir is not None and not Path(config_dir).is_dir():
-        raise InputError(f"--config-dir {config_dir} is not a folder.")
-    launcher_options, arguments = [], {}
+def print_config(words: Sequence[str], configs: Configs, *, sweep: bool, resolved: bool) -> None:
+    """Of a sweep, this prints the first job."""
+    grid, _ = _read_words(words, sweep=sweep)
+    config = configs.compose([values[0] for values in grid])
+    if resolved:
+        config = read_settings(resolve(config)).as_config()
+    Terminal().print(OmegaConf.to_yaml(config).rstrip())
+
+
+def run_command(words: Sequence[str], configs: Configs, *, sweep: bool) -> None:
+    grid, launcher_options = _read_words(words, sweep=sweep)
+    options = [values[0] for values in grid]
+    settings = read_settings(resolve(configs.compose(options)))
+    task, terminal = task_module(settings.task), Terminal()
+    terminal.notes(
+        f"task={settings.task} has no option {option.name}, so it is only recorded."
+        for option in options
+        if "+" in option.prefix and option.name in settings.extra
+    )
+    if hasattr(task, "plan_jobs"):
+        if any(len(values) > 1 for values in grid):
+            raise InputError(f"A {settings.task} needs no -m. Write its lists in brackets, as in 'k=[2,3]'.")
+        run_batch(task.plan_jobs(settings, configs), launcher_options, terminal)
+    elif sweep:
+        from stratify.cli.jobs.sweep import Sweep
+
+        with terminal.step("Planning the jobs"):
+            batch = Sweep(grid, configs)
+        run_batch(batch, launcher_options, terminal)
+    elif launcher_options or settings.gpus is not None:
+        raise InputError(
+            "A launcher and gpus= spread the jobs of a sweep (-m) or a benchmark. "
+            "To pick the GPU of a single run, set CUDA_VISIBLE_DEVICES."
+        )
+    else:
+        run_task(Run(settings, choose_device(settings.trainer["accelerator"]), terminal))
+
+
+def _read_words(words: Sequence[str], *, sweep: bool) -> tuple[list[list[Option]], list[str]]:
+    """The values of each option, and the words for Hydra's launcher. A repeated option has its last values."""
+    grid, launcher_options = {}, []
     for word in words:
-        name = word.lstrip("+").partition("=")[0]
+        name = word.lstrip("+~").partition("=")[0]
         if "=" in word and (name == "hydra/launcher" or name.startswith("hydra.launcher.")):
             launcher_options.append(word)
         elif name.startswith(("hydra.", "hydra/")):
@@ -28,24 +65,5 @@ def run_command(words: Sequence[str], sweep: bool, config_dir: str | None, *, sh
                 "hydra/launcher= and hydra.launcher.NAME= apply."
             )
         else:
-            argument = parse_argument(word, sweep=sweep)
-            arguments[argument.name] = argument.values
-    settings = compose_settings({name: values[0] for name, values in arguments.items()}, config_dir)
-    terminal = Terminal()
-    if show_config:
-        terminal.say(OmegaConf.to_yaml(settings).rstrip())
-    elif settings["task"] == "benchmark":
-        if any(len(values) > 1 for values in arguments.values()):
-            raise InputError("A benchmark needs no -m. Write its lists in brackets, as in 'k=[2,3]'.")
-        from stratify.cli.tasks.benchmark import run_benchmark
-
-        run_benchmark(settings, launcher_options, config_dir, terminal)
-    elif sweep:
-        run_sweep(plan_sweep(arguments, config_dir), launcher_options, terminal)
-    elif launcher_options or settings["gpus"] is not None:
-        raise InputError(
-            "A launcher and gpus= spread the jobs of a sweep (-m) or a benchmark. "
-            "To pick the GPU of a single run, set CUDA_VISIBLE_DEVICES."
-        )
-    else:
-        run_task(Run(settings, choose_device(settings["trainer"]["accelerator"]), terminal))
+            grid[name, word.startswith("~")] = parse_word(word, sweep=sweep)
+    return list(grid.values()), launcher_options

@@ -1,43 +1,54 @@
 """The `evidence.NAME` options, and the report and tables that the evidence goes into."""
 
+import inspect
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from stratify.cli.build import checked_arguments
 from stratify.cli.results import write_report, write_tables
 from stratify.cli.run import Run
-from stratify.cli.settings import unknown_option
+from stratify.cli.settings.schema import Settings
+from stratify.cli.settings.validation import schema_of, validate
 from stratify.data.cohort import Cohort
 from stratify.evaluation.options import EvidenceOptions
 from stratify.report.page import Report
 
 Findings = tuple[dict[str, Any], list[str]]  # metrics and notes
 
-_RISK_OPTIONS = ("evidence.folds", "evidence.permutations")
-_DEFAULT_FOLDS = 5
+
+@dataclass(kw_only=True)
+class EvidenceSettings(Settings):
+    """The settings of a task that weighs evidence. Which options `evidence` takes depends on the model."""
+
+    seed: int
+    evidence: dict[str, Any] = field(default_factory=dict)
 
 
-def subtype_options(run: Run, cohort: Cohort) -> EvidenceOptions:
+@dataclass
+class _RiskOptions:
+    folds: int = 5
+    permutations: int = EvidenceOptions.permutations
+
+
+def subtype_options(settings: EvidenceSettings, cohort: Cohort) -> EvidenceOptions:
     """The options, checked against the cohort so that a mistake shows before a long fit."""
     from stratify.evaluation.subtypes import check_options
 
-    values = checked_arguments(EvidenceOptions, run.settings["evidence"], "evidence", "Subtyping", ["seed"])
-    options = EvidenceOptions(seed=run.settings["seed"], **values)
+    schema = schema_of(inspect.signature(EvidenceOptions).parameters, hidden=["seed"])
+    options = EvidenceOptions(
+        seed=settings.seed, **validate(schema, settings.evidence, "Subtyping", "evidence.")
+    )
     check_options(cohort, options)
     return options
 
 
-def risk_options(run: Run) -> tuple[EvidenceOptions, int]:
+def risk_options(settings: EvidenceSettings) -> tuple[EvidenceOptions, int]:
     """The options, and the number of folds."""
-    values = dict(run.settings["evidence"])
-    for name in values:
-        if f"evidence.{name}" not in _RISK_OPTIONS:
-            raise unknown_option(f"evidence.{name}", _RISK_OPTIONS, "A risk model")
-    n_folds = values.pop("folds", _DEFAULT_FOLDS)
-    return EvidenceOptions(seed=run.settings["seed"], **values), n_folds
+    options = _RiskOptions(**validate(_RiskOptions, settings.evidence, "A risk model", "evidence."))
+    return EvidenceOptions(seed=settings.seed, permutations=options.permutations), options.folds
 
 
 def report_subtypes(
@@ -56,6 +67,6 @@ def write_evidence(
     run: Run, folder: Path, title: str, evidence: Any, report: Callable[..., Report]
 ) -> Findings:
     with run.terminal.step("Writing the report"):
-        write_report(report(evidence, title=title, settings=run.settings), folder)
+        write_report(report(evidence, title=title, settings=run.settings.as_config()), folder)
         write_tables(evidence.tables(), folder)
     return evidence.metrics(), evidence.notes

@@ -26,7 +26,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="stratify", allow_abbrev=False)
     parser.add_argument("options", nargs="*")
     parser.add_argument("-m", "--multirun", action="store_true")
-    parser.add_argument("--config-dir")
+    parser.add_argument("-cd", "--config-dir")
+    parser.add_argument("-cp", "--config-path")
+    parser.add_argument("-cn", "--config-name", default="config")
+    parser.add_argument("-c", "--cfg", choices=["job"])
+    parser.add_argument("--resolve", action="store_true")
     parser.add_argument("--show-config", action="store_true")
     parser.add_argument("--version", action="version", version=f"stratify {__version__}")
     # A scheduler's request to stop cleans up as Ctrl-C does.
@@ -35,10 +39,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         flags = parser.parse_intermixed_args(argv)
         # PyTorch reads this as it starts. Huge pages nearly halve the time of a large cohort's fit.
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
-        from stratify.cli.command import run_command
-
         with quiet_libraries():
-            run_command(flags.options, flags.multirun, flags.config_dir, show_config=flags.show_config)
+            _run(flags)
     except EXPECTED as error:
         print(f"Error: {describe_failure(error)}", file=sys.stderr)
         return 1
@@ -48,3 +50,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     finally:
         signal.signal(signal.SIGTERM, on_terminate)
     return 0
+
+
+def _run(flags: argparse.Namespace) -> None:
+    from stratify.cli.command import print_config, run_command
+    from stratify.cli.settings.configs import Configs
+
+    configs = Configs(flags.config_path, flags.config_name, flags.config_dir)
+    if flags.cfg or flags.show_config:
+        print_config(
+            flags.options, configs, sweep=flags.multirun, resolved=flags.resolve or flags.show_config
+        )
+    elif flags.resolve:
+        raise InputError("--resolve goes with --cfg job, which prints the settings and runs nothing.")
+    else:
+        run_command(flags.options, configs, sweep=flags.multirun)

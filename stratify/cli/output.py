@@ -26,7 +26,8 @@ class Output:
     outlives an interruption, and goes once the results are published.
 
     `names` are the files and folders that the task may write, and `inputs` the paths that it reads.
-    A run made of `parts` (jobs or cells) may add to an earlier one whose finished parts are all among them.
+    A sweep or benchmark gives the keys of its cells as `parts`. It may add to an earlier run whose finished
+    parts are all among them.
     """
 
     def __init__(
@@ -50,12 +51,11 @@ class Output:
                 raise InputError(f"out={self.folder} cannot be a folder, because {path} is a file.")
         self._check_inputs()
         self._check_earlier_results()
-        self._check_free(self._names)
+        self._check_names_are_free(self._names)
         with ExitStack() as cleanup:
             unfinished = self.work.parent
-            new = [path for path in self.folder.absolute().parents if not path.exists()]
-            new = new if self.folder.exists() else [self.folder, *new]
-            cleanup.callback(_remove_empty, [self.resumable, unfinished, *new])
+            created = [path for path in (self.folder, *self.folder.absolute().parents) if not path.exists()]
+            cleanup.callback(_remove_empty, [self.resumable, unfinished, *created])
             unfinished.mkdir(parents=True, exist_ok=True)
             try:
                 cleanup.enter_context(FileLock(unfinished / "lock", timeout=0))
@@ -76,8 +76,8 @@ class Output:
     def publish(self, parts: Collection[str] = ()) -> None:
         """Replace our earlier files with the staged ones, and record which `parts` they cover."""
         self._check_earlier_results()
-        new, old = _files_under(self.staged), self._our_files()
-        self._check_free(new)
+        new, old = _files_under(self.staged), self._published_files()
+        self._check_names_are_free(new)
         # Recorded first, so that the files are known to be ours whenever this stops.
         write_json(self.folder / MANIFEST, {"files": sorted({*old, *new})})
         for name in old:
@@ -89,24 +89,27 @@ class Output:
         write_json(self.folder / MANIFEST, {"files": new, "parts": sorted(parts)})
         shutil.rmtree(self.resumable, ignore_errors=True)
 
-    def _our_files(self) -> list[str]:
+    def _published_files(self) -> list[str]:
+        """The files that an earlier run listed in the manifest, and that are still inside the folder."""
         listed = read_manifest(self.folder).get("files", [])
         inside = self.folder.resolve()
         paths = {name: self.folder / name for name in listed}
         return [n for n, path in paths.items() if path.is_file() and path.resolve().is_relative_to(inside)]
 
-    def _our_paths(self) -> set[str]:
-        """Our files, and the folders that they lie in."""
-        return {part.as_posix() for name in self._our_files() for part in (Path(name), *Path(name).parents)}
+    def _published_paths(self) -> set[str]:
+        """The published files, and the folders that they lie in."""
+        return {
+            part.as_posix() for name in self._published_files() for part in (Path(name), *Path(name).parents)
+        }
 
     def _check_inputs(self) -> None:
-        ours = {(self.folder / name).resolve() for name in (".", *self._our_paths())}
+        ours = {(self.folder / name).resolve() for name in (".", *self._published_paths())}
         for path in self._inputs:
             if path.resolve() in ours:
                 raise InputError(f"out={self.folder} would write over {path}, an input. Choose another out=.")
 
     def _check_earlier_results(self) -> None:
-        if self._overwrite or not self._our_files():
+        if self._overwrite or not self._published_files():
             return
         manifest = read_manifest(self.folder)
         adds_to_them = (
@@ -121,8 +124,8 @@ class Output:
                 "Choose another out=, or add overwrite=true to replace them."
             )
 
-    def _check_free(self, names: Iterable[str]) -> None:
-        ours = self._our_paths()
+    def _check_names_are_free(self, names: Iterable[str]) -> None:
+        ours = self._published_paths()
         for name in names:
             path = self.folder / name
             if name not in ours and (path.is_file() or _files_under(path)):
@@ -150,17 +153,17 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 def write_json(path: Path, value: Any) -> None:
     """Write strict JSON, with null for numbers that are not finite. The file appears whole."""
     partial = path.with_name(f"{path.name}.partial")
-    partial.write_text(json.dumps(_strict(value), indent=2, allow_nan=False) + "\n", encoding="utf-8")
+    partial.write_text(json.dumps(_as_strict_json(value), indent=2, allow_nan=False) + "\n", encoding="utf-8")
     partial.replace(path)
 
 
-def _strict(value: Any) -> Any:
+def _as_strict_json(value: Any) -> Any:
     if hasattr(value, "tolist"):
         value = value.tolist()
     if isinstance(value, dict):
-        return {str(key): _strict(item) for key, item in value.items()}
+        return {str(key): _as_strict_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_strict(item) for item in value]
+        return [_as_strict_json(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 

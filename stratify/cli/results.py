@@ -5,21 +5,21 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import yaml
+from omegaconf import OmegaConf
 
 from stratify.cli.output import Output, write_json
 from stratify.cli.run import Run
-from stratify.cli.settings import Settings
-from stratify.cli.terminal import Terminal, format_value
+from stratify.cli.settings.schema import Settings
+from stratify.cli.terminal import Terminal, as_text
 from stratify.report.page import Report
 from stratify.report.tables import write_table
 
-NAMES = ("subtypes.tsv", "risk.tsv", "metrics.json", "config.yaml", "report.html", "figures", "tables")
+# The files and folders that a single run may write.
+OUTPUT_NAMES = ("subtypes.tsv", "risk.tsv", "metrics.json", "config.yaml", "report.html", "figures", "tables")
 
 
 def write_config(settings: Settings, folder: Path) -> None:
-    text = yaml.safe_dump(settings, sort_keys=False, allow_unicode=True)
-    (folder / "config.yaml").write_text(text, encoding="utf-8")
+    OmegaConf.save(settings.as_config(), folder / "config.yaml")
 
 
 def write_report(report: Report, folder: Path) -> None:
@@ -48,7 +48,7 @@ def finish(run: Run, output: Output, metrics: dict[str, Any], notes: list[str]) 
     has_report = (output.staged / "report.html").exists()
     output.publish(run.parts)
     _show(metrics, run.terminal)
-    run.terminal.say(
+    run.terminal.print(
         f"Report: {output.folder / 'report.html'}" if has_report else f"Results: {output.folder}"
     )
     return metrics
@@ -57,13 +57,13 @@ def finish(run: Run, output: Output, metrics: dict[str, Any], notes: list[str]) 
 def _show(metrics: dict[str, Any], terminal: Terminal) -> None:
     sizes = metrics.get("subtype_sizes", {})
     held_out = ", out of fold" if metrics.get("cross_fitted") or "n_folds" in metrics else ""
-    joined = metrics.get("c_index_combined") != metrics.get("c_index")
+    has_combined = metrics.get("c_index_combined") != metrics.get("c_index")
     terminal.facts(
         [
             ("Patients", metrics["n_patients"]),
             ("Events", metrics.get("n_events")),
             ("Subtypes", metrics.get("k")),
-            ("Subtype sizes", " / ".join(map(format_value, sizes.values()))),
+            ("Subtype sizes", " / ".join(map(as_text, sizes.values()))),
             ("Silhouette", metrics.get("silhouette")),
             ("Stability (ARI)", metrics.get("stability")),
             ("ARI against labels", metrics.get("ari")),
@@ -71,7 +71,7 @@ def _show(metrics: dict[str, Any], terminal: Terminal) -> None:
             (f"Log-rank p{held_out}", metrics.get("logrank_p")),
             (f"C-index{held_out}", _with_interval(metrics, "c_index")),
             ("C-index, clinical only", _with_interval(metrics, "c_index_clinical")),
-            ("C-index, both together", _with_interval(metrics, "c_index_combined") if joined else None),
+            ("C-index, both together", _with_interval(metrics, "c_index_combined") if has_combined else None),
             ("Gain from the omics", _with_interval(metrics, "c_index_gain")),
             ("Integrated Brier score", metrics.get("integrated_brier")),
             ("Unlike the training patients", metrics.get("n_unusual")),
@@ -93,5 +93,5 @@ def _show(metrics: dict[str, Any], terminal: Terminal) -> None:
 
 
 def _with_interval(metrics: dict[str, Any], name: str) -> str:
-    value, lower, upper = (format_value(metrics.get(name + end)) for end in ("", "_lower", "_upper"))
+    value, lower, upper = (as_text(metrics.get(name + end)) for end in ("", "_lower", "_upper"))
     return f"{value} (95% interval {lower} to {upper})" if lower and upper else value

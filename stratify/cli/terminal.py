@@ -1,9 +1,7 @@
 """What the user sees while a run goes on, and when it ends. No text is read as markup."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 from rich import box
@@ -44,7 +42,7 @@ class Terminal:
     def progress(self, text: str) -> None:
         self._err.print(text, style="dim", soft_wrap=True)
 
-    def say(self, text: str) -> None:
+    def print(self, text: str) -> None:
         self._out.print(text, soft_wrap=True)
 
     def notes(self, notes: Iterable[str]) -> None:
@@ -57,7 +55,7 @@ class Terminal:
         table.add_column(style="bold")
         table.add_column(overflow="fold")
         for name, value in rows:
-            if cell := format_value(value):
+            if cell := as_text(value):
                 table.add_row(Text(name), Text(cell))
         self._out.print(table)
 
@@ -74,16 +72,13 @@ class Terminal:
             justify: Any = "right" if dtype.kind in "iuf" else "left"
             table.add_column(Text(str(name)), justify=justify, overflow="fold")
         for row in frame.astype(object).where(frame.notna(), None).itertuples(index=False):
-            table.add_row(*(Text(format_value(value)) for value in row))
+            table.add_row(*(Text(as_text(value)) for value in row))
         self._out.print(table)
 
 
-def format_value(value: Any) -> str:
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, Integral):
-        return f"{value:,}"
-    if isinstance(value, Real):
-        number = float(value)
-        return "" if math.isnan(number) else f"{number:,.0f}" if abs(number) >= 1000 else f"{number:.3g}"
-    return "" if value is None else str(value)
+def as_text(value: Any) -> str:
+    """A value as the report shows it, but empty if it is missing."""
+    from stratify.report.text import MISSING, format_value  # loads pandas, which `--cfg job` does without
+
+    text = format_value(value)
+    return "" if text == MISSING else text

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import yaml
 
 from stratify.cli.main import main
 from stratify.data.synthetic import make_cohort
@@ -35,6 +36,15 @@ class Cli:
         """The one message of a command that must fail."""
         (message,) = [line for line in self(*words, status=1).err.splitlines() if line.startswith("Error: ")]
         return message
+
+    def config(self, *words):
+        """The resolved settings of a command."""
+        return yaml.safe_load(self("--cfg", "job", "--resolve", *words).out)
+
+    @staticmethod
+    def write_config(path, text):
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        Path(path).write_text(text)
 
     @staticmethod
     def metrics(folder):

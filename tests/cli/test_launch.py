@@ -2,13 +2,14 @@ import itertools
 import os
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import joblib
 import pytest
 import torch
 
-from stratify.cli.launch import launch
-from stratify.cli.resources import Pool, make_pool
+from stratify.cli.jobs.launch import launch
+from stratify.cli.jobs.resources import DevicePool, make_pool
 from stratify.cli.terminal import Terminal
 from stratify.errors import InputError
 
@@ -20,7 +21,7 @@ def run_jobs(tmp_path, launcher_options, actions):
             raise ZeroDivisionError("no good")
         if settings["action"] == "die":
             os._exit(1)
-        return {"device": device}
+        Path(settings["action"]).write_text(device)
 
     jobs = {name: {"action": action, "trainer": {"accelerator": "cpu"}} for name, action in actions.items()}
     folder, terminal = tmp_path / "it's (a), folder", Terminal(quiet=True)
@@ -29,14 +30,15 @@ def run_jobs(tmp_path, launcher_options, actions):
 
 def test_a_failed_job_does_not_stop_the_rest(tmp_path):
     results = run_jobs(tmp_path, [], {"a": "raise", "b": "work"})
-    assert results == {"a": {"error": "ZeroDivisionError: no good"}, "b": {"device": "cpu"}}
+    assert results == {"a": "ZeroDivisionError: no good", "b": None}
+    assert Path("work").read_text() == "cpu"
 
 
 def test_a_job_whose_process_dies_does_not_stop_the_rest(tmp_path):
     options = ["hydra/launcher=joblib", "hydra.launcher.n_jobs=1"]
     results = run_jobs(tmp_path, options, {"a": "die", "b": "work"})
-    assert "killed" in results["a"]["error"]
-    assert results["b"] == {"device": "cpu"}
+    assert "killed" in results["a"]
+    assert results["b"] is None and Path("work").read_text() == "cpu"
 
 
 @pytest.mark.parametrize(
@@ -63,7 +65,7 @@ def test_slurm_jobs_are_submitted_with_their_resources(tmp_path, monkeypatch):
 def test_each_running_job_holds_a_free_gpu(tmp_path):
     """One long job keeps its GPU until all the short ones are through, so they must all get the other.
     By job number modulo the GPU count, every second one would join the long job."""
-    pool = Pool(tmp_path, ("cuda:3", "cuda:7"), threads=1)
+    pool = DevicePool(tmp_path, ("cuda:3", "cuda:7"), threads=1)
 
     def job(seconds):
         with pool.lease() as device:
@@ -78,7 +80,7 @@ def test_each_running_job_holds_a_free_gpu(tmp_path):
 
 
 def test_a_failed_job_gives_its_gpu_back(tmp_path):
-    pool = Pool(tmp_path, ("cuda:0", "cuda:1"), threads=1)
+    pool = DevicePool(tmp_path, ("cuda:0", "cuda:1"), threads=1)
     with pytest.raises(RuntimeError), pool.lease():
         raise RuntimeError
     with pool.lease() as device:

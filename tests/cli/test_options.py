@@ -1,52 +1,56 @@
-import inspect
 import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-import yaml
 
 import stratify.cli
-from stratify.cli.build import build_estimator, load_cohort, locate
-from stratify.cli.settings import GROUPS, compose_settings, group_choices
-from stratify.cli.tasks.benchmark import plan_benchmark
+from stratify.cli.estimators import build_estimator
+from stratify.cli.settings.configs import GROUPS, Configs
+from stratify.cli.settings.options import parse_word
+from stratify.cli.settings.schema import read_settings, resolve
+from stratify.cli.settings.session import SHIPPED
+from stratify.cli.tasks.benchmark import plan_jobs
 from stratify.methods.estimator import Estimator
+
+
+def group_choices(group):
+    return sorted(path.stem for path in (SHIPPED / group).glob("*.yaml"))
+
+
+def settings_of(*words):
+    options = [option for word in words for option in parse_word(word, sweep=False)]
+    return read_settings(resolve(Configs().compose(options)))
 
 
 @pytest.mark.parametrize("method", group_choices("method"))
 def test_every_method_config_builds_its_estimator(method):
-    settings = compose_settings({"method": method, "seed": 7, "data.adjust": ["batch"]})
-    model = build_estimator(settings, "cpu", for_report=True)
+    settings = settings_of(f"method={method}", "seed=7", "data.adjust=batch")
+    model = build_estimator(settings.as_config(), "cpu", for_report=True)
     assert isinstance(model, Estimator)
-    assert (settings["method"]["name"], model.random_state, model.adjust) == (method, 7, ["batch"])
+    assert (settings.method["name"], model.random_state, model.adjust) == (method, 7, ["batch"])
 
 
 @pytest.mark.parametrize("data", group_choices("data"))
-def test_every_data_config_fits_its_loader(data, monkeypatch, cohort):
-    settings = compose_settings({"data": data})["data"]
-    loader = locate(settings["_target_"])
-
-    def checked(**arguments):
-        inspect.signature(loader).bind(**arguments)
-        return cohort
-
-    monkeypatch.setattr("stratify.cli.build.locate", lambda name: checked)
-    required = {name: "given" for name in ("path", "cohort") if name in settings}
-    assert load_cohort(settings | required) is cohort
+def test_every_data_config_fits_its_loader(cli, data):
+    assert settings_of(f"data={data}").data["name"] == data
+    assert f"data={data} has no option data.colour" in cli.error(f"data={data}", "data.colour=red")
 
 
 @pytest.mark.parametrize("trainer", group_choices("trainer"))
 def test_every_trainer_config_reaches_the_learned_method(trainer):
-    settings = compose_settings({"method": "learned", "trainer": trainer, "trainer.precision": "bf16-mixed"})
-    given = build_estimator(settings, "cpu").trainer
+    settings = settings_of("method=learned", f"trainer={trainer}", "trainer.precision=bf16-mixed")
+    given = build_estimator(settings.as_config(), "cpu").trainer
     assert given["precision"] == "bf16-mixed"
     assert given.get("strategy") == ("ddp" if trainer == "ddp" else None)
 
 
 @pytest.mark.parametrize("task", group_choices("task"))
-def test_every_task_config_names_itself(task):
-    assert compose_settings({"task": task})["task"] == task
+def test_every_task_config_names_itself_and_has_a_type_for_each_option(task):
+    settings = settings_of(f"task={task}")
+    assert settings.task == task
+    assert set(settings.extra) == ({"method", "k", "seed", "evidence"} if task == "inspect" else set())
 
 
 @pytest.mark.parametrize(
@@ -55,8 +59,45 @@ def test_every_task_config_names_itself(task):
 )
 def test_every_experiment_config_plans_its_cells(experiment, n_cells):
     assert len(group_choices("experiment")) == 4
-    jobs = plan_benchmark(compose_settings({"experiment": experiment}), None)
-    assert len({key for _, job in jobs for key in job["cells"]}) == n_cells
+    jobs = plan_jobs(settings_of(f"experiment={experiment}"), Configs()).jobs
+    assert len({key for job in jobs.values() for key in job.cells}) == n_cells
+
+
+def test_values_take_the_types_of_their_options():
+    words = (
+        "overwrite=no",
+        "data.omics=mrna",
+        "data.adjust=[1,b]",
+        "data.separation=2",
+        "data.proportions=null",
+    )
+    settings = settings_of("task=evaluate", "column=3", *words)
+    assert settings.overwrite is False and settings.column == "3"
+    assert (settings.data["omics"], settings.data["adjust"]) == (["mrna"], ["1", "b"])
+    assert repr(settings.data["separation"]) == "2.0"
+
+
+def test_a_new_task_is_a_module_and_a_config(cli, monkeypatch):
+    Path("count.py").write_text(
+        "from dataclasses import dataclass\n"
+        "from stratify.cli.cohorts import read_data\n"
+        "from stratify.cli.settings.schema import Settings\n"
+        "@dataclass(kw_only=True)\n"
+        "class TaskSettings(Settings):\n"
+        "    times: int\n"
+        "def run_task(run):\n"
+        "    run.terminal.print(str(run.settings.times * len(read_data(run))))\n"
+        "    return {}\n"
+    )
+    cli.write_config("configs/task/count.yaml", "# @package _global_\ntask: count\ntimes: 1\n")
+    assert "no such task" in cli.error("task=count")
+    Path("tasks").mkdir()
+    Path("count.py").rename("tasks/count.py")
+    monkeypatch.setattr(
+        stratify.cli.tasks, "__path__", [*stratify.cli.tasks.__path__, str(Path("tasks").resolve())]
+    )
+    assert cli("task=count", "times=2", "data.n_patients=30").out == "60\n"
+    assert "whole number" in cli.error("task=count", "times=twice")
 
 
 def test_help_names_every_config_and_loads_nothing_heavy():
@@ -69,6 +110,15 @@ def test_help_names_every_config_and_loads_nothing_heavy():
     assert {choice for group in GROUPS for choice in group_choices(group)} <= set(re.findall(r"\w+", page))
 
 
+def test_printing_the_composed_settings_loads_nothing_heavy():
+    code = (
+        "import sys; from stratify.cli.main import main; main(['--cfg', 'job'])\n"
+        "assert not {'torch', 'pandas'} & set(sys.modules)"
+    )
+    run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert "task: fit" in run.stdout
+
+
 def test_the_script_is_the_command():
     script = Path(stratify.cli.__file__).parents[2] / "scripts" / "run.py"
     run = subprocess.run([sys.executable, script, "method=nope"], capture_output=True, text=True)
@@ -76,34 +126,48 @@ def test_the_script_is_the_command():
     assert run.stderr.startswith("Error: There is no method=nope.") and run.stderr.count("\n") == 1
 
 
-@pytest.mark.parametrize("path", ["a b", "a,b", "a (1)", "é[x]", "1e5", "007", "null", "a=b", "it's", "a:b"])
+@pytest.mark.parametrize(
+    "path", ["a b", "a,b", "a (1)", "é[x]", "1e5", "007", "null", "a=b", "it's", "a:b", "a\\"]
+)
 def test_paths_are_taken_as_typed(cli, path):
-    settings = yaml.safe_load(cli("--show-config", f"out={path}", f"data.path={path}").out)
+    settings = cli.config(f"out={path}", f"data.path={path}")
     assert (settings["out"], settings["data"]["path"], settings["data"]["name"]) == (path, path, "folder")
 
 
 def test_names_of_columns_and_omics_need_no_plus(cli):
     words = "data.where.Tumor Stage=[Stage I,Stage II]", "data.where.OS.flag=é (x)", "+data.kinds.mrna=counts"
-    data = yaml.safe_load(cli("--show-config", "data=folder", *words).out)["data"]
+    data = cli.config("data=folder", *words)["data"]
     assert data["where"] == {"Tumor Stage": ["Stage I", "Stage II"], "OS.flag": "é (x)"}
     assert data["kinds"] == {"mrna": "counts"}
-
-
-def test_a_users_own_experiment_is_found(cli):
-    Path("my configs/experiment").mkdir(parents=True)
-    text = "# @package _global_\ndefaults:\n  - override /method: snf\nk: 3\nout: results/k${k}\n"
-    Path("my configs/experiment/mine.yaml").write_text(text)
-    settings = yaml.safe_load(
-        cli("--show-config", "--config-dir", "my configs", "experiment=mine", "k=4").out
-    )
-    assert (settings["method"]["name"], settings["out"]) == ("snf", "results/k4")
 
 
 @pytest.mark.parametrize(
     ("words", "message"),
     [
         ("sead=1", "no option sead. Did you mean seed?"),
-        ("+typo=1", "no option typo"),
+        ("+data.typo=1", "data=demo has no option data.typo"),
+        ("+seed=1", "already at 'seed'"),
+        ("~sead", "'sead' does not exist"),
+        ("~seed", "task=fit needs seed="),
+        ("~data.where.sex", "not set"),
+        ("~data", "needs"),
+        ("method.é=1", "no option method.é"),
+        ("method=[snf,nemo]", "There is no method=[snf,nemo]"),
+        ("data.n_patient=9", "Did you mean data.n_patients?"),
+        ("data=folder data.kinds=counts", "data.kinds.OMIC=KIND"),
+        ("method=icluf method.alpha=wide", "write a number"),
+        ("method=icluf method.compare=[2,x]", "each item is a whole number"),
+        ("method._target_=pathlib.Path", "subclass of stratify.Subtyper"),
+        ("method=cox evidence.folds=many", "whole number"),
+        ("-m seed=range(0)", "no values"),
+        ("-m task=fit,benchmark", "cannot be a job"),
+        ("--resolve", "goes with --cfg job"),
+        ("--config-dir absent", "not a folder"),
+        ("--config-path . --config-name config", "no config.yaml"),
+        ("task=benchmark seed=[-1]", "whole numbers from 0"),
+        ("task=benchmark splits=0", "from 1"),
+        ("task=benchmark label_names=x", "label_names.TOOL=NAME"),
+        ("task=benchmark methods=[{method:icluf,alpah:1}]", "Did you mean method.alpha?"),
         ("omics=[mrna]", "Did you mean data.omics?"),
         ("data=brca data.path=x", "data=brca has no option data.path"),
         ("method=icluf method.alpah=1", "Did you mean method.alpha?"),
@@ -124,7 +188,7 @@ def test_a_users_own_experiment_is_found(cli):
         ("method=cox evidence.trees=0", "A risk model has no option evidence.trees"),
         ("hydra/launcher=joblib", "sweep (-m)"),
         ("hydra.run.dir=x", "out="),
-        ("overwrite=no", "true or false"),
+        ("overwrite=maybe", "true or false"),
         ("data.n_patients=null", "whole number"),
         ("seed=x", "whole number"),
         ("--k 3", "without dashes"),

@@ -1,7 +1,9 @@
+import shutil
 from pathlib import Path
 
 import pytest
 
+from stratify.cli.jobs import sweep
 from stratify.data.datasets import BRCA_CAVEAT
 from stratify.data.synthetic import make_cohort
 
@@ -55,3 +57,30 @@ def test_a_cohorts_caveat_stands_beside_its_ari_in_sweeps_and_benchmarks(cli, mo
     assert BRCA_CAVEAT in cli("task=benchmark", "methods=kmeans", "data=brca", "k=2", "out=b").out
     for path in ("a/summary.tsv", "b/benchmark.tsv"):
         assert cli.table(path)["caveat"].tolist() == [BRCA_CAVEAT]
+
+
+def test_an_interrupted_sweep_keeps_the_jobs_whose_folders_are_there(cli, folder, monkeypatch):
+    ks, stop_at, run_task = [], [4], sweep.run_task
+
+    def counted(run):
+        if run.settings.k in stop_at:
+            raise KeyboardInterrupt
+        ks.append(run.settings.k)
+        return run_task(run)
+
+    monkeypatch.setattr(sweep, "run_task", counted)
+    words = (
+        "-m",
+        "method=kmeans",
+        "method.compare=[]",
+        f"data.path={folder}",
+        "k=2,3,4",
+        "out=out",
+        *cli.quick,
+    )
+    cli(*words, status=130)
+    shutil.rmtree("out/k-2")
+    stop_at.clear()
+    assert "Keeping 1 of 3 jobs" in cli(*words).err
+    assert ks == [2, 3, 2, 4]
+    assert cli.table("out/summary.tsv")["subtypes"].tolist() == [2, 3, 4]

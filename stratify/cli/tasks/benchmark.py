@@ -1,19 +1,23 @@
 """task=benchmark: methods x cohorts x K x seeds, spread as one job for each method and cohort."""
 
 import json
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator
+from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-from stratify.cli.build import build_estimator
-from stratify.cli.launch import call_named, launch
-from stratify.cli.output import Output, read_manifest, write_json
+import pandas as pd
+
+from stratify.cli.estimators import build_estimator
+from stratify.cli.inputs import fingerprint
+from stratify.cli.jobs.runner import Batch, Cell, Job, Results, Rows
+from stratify.cli.output import choose_folder, read_manifest, write_json
 from stratify.cli.results import write_config, write_report
-from stratify.cli.run import data_name, input_paths, signature
-from stratify.cli.settings import Settings, compose_settings
-from stratify.cli.tasks.benchmark_job import Rows, failed_rows, run_cells
+from stratify.cli.run import data_name
+from stratify.cli.settings.configs import Configs
+from stratify.cli.settings.schema import Config, Settings
+from stratify.cli.tasks.benchmark_job import run_cells
 from stratify.cli.terminal import Terminal
 from stratify.errors import InputError
 from stratify.evaluation.benchmark.summary import by_cohort, summarize, tidy_table
@@ -22,123 +26,128 @@ from stratify.report.benchmark import benchmark_report, caveats, readable_summar
 from stratify.report.tables import write_table
 
 _CELLS = "cells.json"
-_NAMES = ("benchmark.tsv", "summary.tsv", "cohorts.tsv", "report.html", "figures", "config.yaml", _CELLS)
 
 
-def run_benchmark(
-    settings: Settings, launcher_options: Sequence[str], config_dir: str | None, terminal: Terminal
-) -> None:
-    jobs = dict(plan_benchmark(settings, config_dir))
-    cells = {key: job for job in jobs.values() for key in job["cells"]}
-    folder = Path(settings["out"]).expanduser()
-    inputs = {path for job in jobs.values() for path in input_paths(job)}
-    with Output(folder, names=_NAMES, overwrite=settings["overwrite"], inputs=inputs, parts=cells) as output:
-        output.resumable.mkdir(exist_ok=True)
-        earlier = {} if settings["overwrite"] else _published_cells(folder)
-        stored = earlier | _stored_cells(output.resumable)
-        done = {key: rows for key, rows in stored.items() if key in cells and not _failed(rows)}
-        if done:
-            terminal.progress(f"Resuming: {len(done):,} of {len(cells):,} cells are done")
-        to_run = {
-            name: {**job, "cells": left, "store": str(output.resumable.absolute())}
-            for name, job in jobs.items()
-            if (left := {key: cell for key, cell in job["cells"].items() if key not in done})
-        }
-        outcomes = launch(
-            partial(call_named, f"{run_cells.__module__}.{run_cells.__name__}"),
-            to_run,
-            launcher_options=launcher_options,
-            gpus=settings["gpus"],
-            folder=output.work / "jobs",
-            terminal=terminal,
-        )
-        stored = earlier | _stored_cells(output.resumable)
-        for name, job in to_run.items():
-            for key in job["cells"].keys() - stored.keys():
-                stored[key] = failed_rows(job, job["cells"][key], outcomes[name]["error"])
-        _write({key: stored[key] for key in cells}, settings, output, terminal)
+@dataclass(kw_only=True)
+class TaskSettings(Settings):
+    methods: list[Any]  # each a name, or {method: NAME, name: NAME, PARAMETER: VALUE}
+    cohorts: list[str] | None = None
+    k: list[int | str]
+    seed: list[int]
+    each_omic: bool = False
+    splits: int
+    split_files: str | None = None
+    label_files: str | None = None
+    label_names: dict[Any, Any] | None = None
+
+    def __post_init__(self) -> None:
+        if not self.k or any(k < 2 if isinstance(k, int) else k not in ("auto", "labels") for k in self.k):
+            raise InputError(f"k={self.k}: list whole numbers from 2, auto, or labels.")
+        if min(self.seed, default=-1) < 0:
+            raise InputError(f"seed={self.seed}: list whole numbers from 0.")
+        if self.splits < 1:
+            raise InputError(f"splits={self.splits}: write a whole number from 1.")
+        if not self.methods and self.label_files is None:
+            raise InputError("The benchmark is empty. Name methods=[...] or label_files=PATH.")
 
 
-def _write(results: dict[str, Rows], settings: Settings, output: Output, terminal: Terminal) -> None:
-    table = tidy_table([row for rows in results.values() for row in rows])
-    failures = table[table["error"].notna()]
-    if table.empty:
-        raise InputError("There is nothing to score: k=labels needs a cohort with a label column.")
-    if len(failures) == len(table):
-        raise InputError(f"Every cell failed. The first: {failures['error'].iloc[0]}")
-    with terminal.step("Writing the results"):
-        write_table(table, output.staged / "benchmark.tsv")
-        write_table(summarize(table), output.staged / "summary.tsv")
-        write_table(by_cohort(table), output.staged / "cohorts.tsv")
-        write_report(benchmark_report(table, settings), output.staged)
-        write_config(settings, output.staged)
-        write_json(output.staged / _CELLS, results)
-        output.publish([key for key, rows in results.items() if not _failed(rows)])
-    for title, summary in readable_summaries(table, brief=True).items():
-        terminal.table(summary, title)
-    terminal.notes(caveats(table))
-    if len(failures):
-        method, cohort, error = failures[["method", "cohort", "error"]].iloc[0]
-        first = f"The first was {method} on {cohort}: {error}"
-        terminal.notes([f"{len(failures):,} of {len(table):,} cells failed. {first}"])
-    terminal.say(f"Report: {output.folder / 'report.html'}")
-
-
-def plan_benchmark(settings: Settings, config_dir: str | None) -> Iterator[tuple[str, Settings]]:
-    """The jobs by name. Each holds its cells under keys that change with anything that their results do."""
-    _check_grid(settings)
-    cohorts = _cohorts(settings)
-    methods = _methods(settings, config_dir)
-    label_files, split_files = (
-        _files(settings, option, cohorts) for option in ("label_files", "split_files")
+class Benchmark(Batch):
+    output_names = (
+        "benchmark.tsv",
+        "summary.tsv",
+        "cohorts.tsv",
+        "report.html",
+        "figures",
+        "config.yaml",
+        _CELLS,
     )
-    ks, seeds = settings["k"], settings["seed"]
+    resume_message = "Resuming: {done:,} of {total:,} cells are done"
+
+    def earlier_results(self) -> Results:
+        file = self.folder / _CELLS
+        if _CELLS not in read_manifest(self.folder).get("files", ()) or not file.exists():
+            return {}
+        rows = json.loads(file.read_text(encoding="utf-8"))
+        return {name: {key: rows[key] for key in job.cells if key in rows} for name, job in self.jobs.items()}
+
+    def write(self, results: Results, staged: Path, terminal: Terminal) -> None:
+        table = _table(results)
+        if table.empty:
+            raise InputError("There is nothing to score: k=labels needs a cohort with a label column.")
+        if table["error"].notna().all():
+            raise InputError(f"Every cell failed. The first: {table['error'].iloc[0]}")
+        with terminal.step("Writing the results"):
+            write_table(table, staged / "benchmark.tsv")
+            write_table(summarize(table), staged / "summary.tsv")
+            write_table(by_cohort(table), staged / "cohorts.tsv")
+            write_report(benchmark_report(table, self.settings.as_config()), staged)
+            write_config(self.settings, staged)
+            write_json(staged / _CELLS, _rows_by_key(results))
+
+    def show(self, results: Results, terminal: Terminal) -> None:
+        table = _table(results)
+        for title, summary in readable_summaries(table, brief=True).items():
+            terminal.table(summary, title)
+        terminal.notes(caveats(table))
+        failures = table[table["error"].notna()]
+        if len(failures):
+            method, cohort, error = failures[["method", "cohort", "error"]].iloc[0]
+            first = f"The first was {method} on {cohort}: {error}"
+            terminal.notes([f"{len(failures):,} of {len(table):,} cells failed. {first}"])
+        terminal.print(f"Report: {self.folder / 'report.html'}")
+
+
+def plan_jobs(settings: TaskSettings, configs: Configs) -> Benchmark:
+    jobs = dict(_named_jobs(settings, configs))
+    return Benchmark(settings, choose_folder(settings.out, "benchmark"), jobs, run_cells)
+
+
+def _rows_by_key(results: Results) -> dict[str, Rows]:
+    return {key: rows for cells in results.values() for key, rows in cells.items()}
+
+
+def _table(results: Results) -> pd.DataFrame:
+    return tidy_table([row for rows in _rows_by_key(results).values() for row in rows])
+
+
+def _named_jobs(settings: TaskSettings, configs: Configs) -> Iterator[tuple[str, Job]]:
+    cohorts = _cohorts(settings)
+    methods = _methods(settings, configs)
+    label_files = _files("label_files", settings.label_files, cohorts)
+    split_files = _files("split_files", settings.split_files, cohorts)
+    subtype_cells = [{"k": k, "seed": seed} for k in settings.k for seed in settings.seed]
+    risk_cells = [
+        {"seed": seed, "split": split} for seed in settings.seed for split in range(settings.splits)
+    ]
+    tool_cells = [{"k": k} for k in (*settings.k, "auto")]
     for cohort, data in cohorts.items():
-        common = {"cohort": cohort, "data": data, "trainer": settings["trainer"]}
+        common = {"data": data, "trainer": settings.trainer}
         for name, (method, finds_subtypes) in methods.items():
-            job = {**common, "name": name, "method": method, "each_omic": settings["each_omic"]}
-            if finds_subtypes:
-                cells = [{"k": k, "seed": seed} for k in ks for seed in seeds]
-            else:
+            config = {**common, "method": method, "each_omic": settings.each_omic}
+            if not finds_subtypes:
                 if split_files and cohort not in split_files:
-                    raise InputError(f"split_files={settings['split_files']} has no file for {cohort}.")
-                job["split_file"] = split_files.get(cohort)
-                cells = [
-                    {"seed": seed, "split": split} for seed in seeds for split in range(settings["splits"])
-                ]
-            yield f"{name} on {cohort}", _with_cells(job, cells)
-        if cohort in label_files:
-            job = {**common, "name": Path(label_files[cohort]).name, "labels": label_files[cohort]}
-            job["label_names"] = settings["label_names"] or {}
+                    raise InputError(f"split_files={settings.split_files} has no file for {cohort}.")
+                config["split_files"] = split_files.get(cohort)
             yield (
-                f"other tools on {cohort}",
-                _with_cells(job, [{"k": k} for k in dict.fromkeys([*ks, "auto"])]),
+                f"{name} on {cohort}",
+                _job(config, name, cohort, subtype_cells if finds_subtypes else risk_cells),
             )
+        if cohort in label_files:
+            config = {**common, "labels": label_files[cohort], "label_names": settings.label_names or {}}
+            yield f"other tools on {cohort}", _job(config, Path(label_files[cohort]).name, cohort, tool_cells)
 
 
-def _with_cells(job: Settings, cells: list[dict[str, Any]]) -> Settings:
-    prefix = signature(job)
-    return {**job, "cells": {"-".join(map(str, [prefix, *cell.values()])): cell for cell in cells}}
+def _job(config: Config, method: str, cohort: str, cells: list[Cell]) -> Job:
+    """Each cell holds the columns that identify its rows in benchmark.tsv."""
+    prefix = fingerprint({**config, "name": method, "cohort": cohort})
+    keys = ["-".join(map(str, [prefix, *cell.values()])) for cell in cells]
+    named = [{"method": method, "cohort": cohort, **cell} for cell in cells]
+    return Job(config, dict(zip(keys, named, strict=True)))
 
 
-def _check_grid(settings: Settings) -> None:
-    if not settings["k"] or any(k not in ("auto", "labels") and not _is_count(k, 2) for k in settings["k"]):
-        raise InputError(f"k={settings['k']}: list whole numbers from 2, auto, or labels.")
-    if not settings["seed"] or not all(_is_count(seed, 0) for seed in settings["seed"]):
-        raise InputError(f"seed={settings['seed']}: list whole numbers from 0.")
-    if not isinstance(settings["label_names"], dict | None):
-        raise InputError("label_names lacks a tool. Write label_names.TOOL=NAME.")
-    if not _is_count(settings["splits"], 1):
-        raise InputError(f"splits={settings['splits']}: write a whole number from 1.")
-
-
-def _is_count(value: Any, least: int) -> bool:
-    return type(value) is int and value >= least
-
-
-def _cohorts(settings: Settings) -> dict[str, Settings]:
+def _cohorts(settings: TaskSettings) -> dict[str, Config]:
     """The `data` settings of each cohort."""
-    data, names = settings["data"], settings["cohorts"] or []
+    data, names = settings.data, settings.cohorts or []
     if "cohort" in data and (names or data["cohort"] is None):
         listing = files("stratify.data").joinpath("tcga_files.tsv").read_text(encoding="utf-8")
         names = names or [line.split()[0] for line in listing.splitlines()[1:]]
@@ -156,50 +165,33 @@ def _cohorts(settings: Settings) -> dict[str, Settings]:
     return {data_name(data): data}
 
 
-def _methods(settings: Settings, config_dir: str | None) -> dict[str, tuple[Settings, bool]]:
+def _methods(settings: TaskSettings, configs: Configs) -> dict[str, tuple[Config, bool]]:
     """Each method's settings and whether it finds subtypes. Building it now catches a mistyped option."""
     methods = {}
-    for entry in settings["methods"]:
+    for entry in settings.methods:
         options = dict(entry) if isinstance(entry, dict) else {"method": entry}
         if "method" not in options:
             raise InputError(
                 f"methods: {entry} names no method. Write {{method:icluf,name:NAME,OPTION:VALUE}}."
             )
-        choice = options.pop("method")
-        name = str(options.pop("name", " ".join([str(choice), *(f"{k}={v}" for k, v in options.items())])))
+        choice = str(options.pop("method"))
+        name = str(options.pop("name", " ".join([choice, *(f"{k}={v}" for k, v in options.items())])))
         if name in methods:
             raise InputError(f"methods lists {name} twice. Give each entry its own name.")
-        options = {f"method.{option}": value for option, value in options.items()}
-        method = compose_settings({"method": choice, **options}, config_dir)["method"]
-        estimator = build_estimator({**settings, "method": method, "k": "auto", "seed": 0}, "cpu")
+        method = configs.compose_method(choice, options)
+        estimator = build_estimator({**settings.as_config(), "method": method, "k": "auto", "seed": 0}, "cpu")
         methods[name] = method, isinstance(estimator, Subtyper)
-    if not methods and settings["label_files"] is None:
-        raise InputError("The benchmark is empty. Name methods=[...] or label_files=PATH.")
     return methods
 
 
-def _files(settings: Settings, option: str, cohorts: dict[str, Settings]) -> dict[str, str]:
+def _files(option: str, pattern: str | None, cohorts: dict[str, Config]) -> dict[str, str]:
     """The file that a pattern gives for each cohort that has one."""
-    if settings[option] is None:
+    if pattern is None:
         return {}
-    paths = {name: Path(settings[option].replace("{cohort}", name)).expanduser() for name in cohorts}
+    paths = {name: Path(pattern.replace("{cohort}", name)).expanduser() for name in cohorts}
     found = {name: str(path) for name, path in paths.items() if path.is_file()}
     if not found:
         raise InputError(
             f"{option}: there is no file {next(iter(paths.values()))}. {{cohort}} stands for a cohort's name."
         )
     return found
-
-
-def _published_cells(folder: Path) -> dict[str, Rows]:
-    if _CELLS not in read_manifest(folder).get("files", ()) or not (folder / _CELLS).exists():
-        return {}
-    return dict(json.loads((folder / _CELLS).read_text(encoding="utf-8")))
-
-
-def _stored_cells(store: Path) -> dict[str, Rows]:
-    return {path.stem: json.loads(path.read_text(encoding="utf-8")) for path in store.glob("*.json")}
-
-
-def _failed(rows: Rows) -> bool:
-    return any("error" in row for row in rows)

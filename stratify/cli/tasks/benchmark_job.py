@@ -1,93 +1,84 @@
 """One job of a benchmark: the cells of one method, or of one label file, on one cohort."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from stratify.cli.build import build_estimator, load_cohort
+from stratify.cli.cohorts import load_cohort
+from stratify.cli.estimators import build_estimator
 from stratify.cli.failures import describe_failure
-from stratify.cli.output import write_json
-from stratify.cli.settings import Settings
+from stratify.cli.jobs.runner import Cell, Rows
+from stratify.cli.settings.schema import Config
 from stratify.data.datasets import BRCA_CAVEAT
 from stratify.data.prepare.preprocessor import Preprocessor
 from stratify.evaluation.benchmark.files import read_split, read_tool_labels
 from stratify.evaluation.benchmark.scores import half_splits, known_k, score_risk_model, score_subtyper
 from stratify.evaluation.benchmark.summary import ALL_OMICS
 from stratify.evaluation.summary import Scorer
-
-Cell = dict[str, Any]
-Rows = list[dict[str, Any]]
+from stratify.methods.subtyping.subtyper import Subtyper
 
 
-def run_cells(job: Settings, device: str) -> dict[str, Any]:
-    """Store each cell as it ends, so that an interruption loses only the one under way."""
-    runner = _Runner(job, device)
-    failed = False
-    for key, cell in job["cells"].items():
-        rows = runner.tool_rows(cell) if "labels" in job else runner.method_rows(cell)
-        write_json(Path(job["store"], f"{key}.json"), rows)
-        failed |= any("error" in row for row in rows)
-    return {"error": "Some cells failed."} if failed else {}
+def run_cells(config: Config, cells: Sequence[Cell], device: str) -> Iterator[Rows]:
+    job = _BenchmarkJob(config, device)
+    return map(job.tool_rows if "labels" in config else job.method_rows, cells)
 
 
-def failed_rows(job: Settings, cell: Cell, error: str) -> Rows:
-    return [{"method": job["name"], "cohort": job["cohort"], **cell, "error": error}]
+class _BenchmarkJob:
+    """Reads the cohort once for all cells. A cell has a row for each set of omics, or for each tool."""
 
-
-class _Runner:
-    def __init__(self, job: Settings, device: str) -> None:
-        self.job, self.device = job, device
-        whole = load_cohort(job["data"])
+    def __init__(self, config: Config, device: str) -> None:
+        self.config, self.device = config, device
+        whole = load_cohort(config["data"])
         self.cohorts = {ALL_OMICS: whole}
-        if job.get("each_omic") and len(whole.omics) > 1:
+        if config.get("each_omic") and len(whole.omics) > 1:
             self.cohorts |= {name: whole.select_omics([name]) for name in whole.omics}
-        self.tools = read_tool_labels(Path(job["labels"]), whole) if "labels" in job else []
+        self.tools = read_tool_labels(Path(config["labels"]), whole) if "labels" in config else []
         self.known_k = known_k(whole)
         self.scorer = cache(self._scorer)
         self.caveat = BRCA_CAVEAT if BRCA_CAVEAT in whole.notes else None
 
     def method_rows(self, cell: Cell) -> Rows:
-        if "split" not in cell and self._k(cell) is None:
+        if self._k(cell) is None:
             return []
-        score = self._risk if "split" in cell else self._subtypes
-        return [self._row({**cell, "omics": omics}, partial(score, cell, omics)) for omics in self.cohorts]
+        return [
+            self._row({**cell, "omics": omics}, partial(self._score, cell, omics)) for omics in self.cohorts
+        ]
 
     def tool_rows(self, cell: Cell) -> Rows:
         rows = []
         for column in self.tools:
             if column.k == self._k(cell):
-                name = self.job["label_names"].get(column.tool, f"{column.tool} (file)")
-                place = {**cell, "method": str(name), "seed": column.seed}
-                rows.append(self._row(place, partial(self.scorer(ALL_OMICS), column.labels)))
+                name = self.config["label_names"].get(column.tool, f"{column.tool} (file)")
+                identity = {**cell, "method": str(name), "seed": column.seed}
+                rows.append(self._row(identity, partial(self.scorer(ALL_OMICS), column.labels)))
         return rows
 
-    def _row(self, place: Cell, score: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    def _row(self, identity: dict[str, Any], score: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+        """The columns that identify a row, with its scores or its error."""
         try:
             scores = score()
         except Exception as error:
-            return failed_rows(self.job, place, describe_failure(error))[0]
+            return {**identity, "error": describe_failure(error)}
         scores |= {"patients": scores["n_patients"], "subtypes": scores.get("k")}
         scores["caveat"] = self.caveat if "ari" in scores else None
-        return {**scores, "method": self.job["name"], "cohort": self.job["cohort"], **place}
+        return scores | identity
 
     def _scorer(self, omics: str) -> Scorer:
-        preprocessor = Preprocessor(adjust=self.job["data"]["adjust"])
+        preprocessor = Preprocessor(adjust=self.config["data"]["adjust"])
         return Scorer(self.cohorts[omics], prepared=preprocessor.fit_transform(self.cohorts[omics]))
 
     def _k(self, cell: Cell) -> int | str | None:
-        return self.known_k if cell["k"] == "labels" else cell["k"]
+        """None where k=labels meets a cohort without labels. The cell of a risk method has no K."""
+        return self.known_k if cell.get("k") == "labels" else cell.get("k", "auto")
 
-    def _estimator(self, k: int | str | None, seed: int) -> Any:
-        return build_estimator({**self.job, "k": k, "seed": seed}, self.device)
-
-    def _subtypes(self, cell: Cell, omics: str) -> dict[str, Any]:
-        return score_subtyper(self._estimator(self._k(cell), cell["seed"]), self.scorer(omics))
-
-    def _risk(self, cell: Cell, omics: str) -> dict[str, Any]:
+    def _score(self, cell: Cell, omics: str) -> dict[str, Any]:
+        model = build_estimator({**self.config, "k": self._k(cell), "seed": cell["seed"]}, self.device)
+        if isinstance(model, Subtyper):
+            return score_subtyper(model, self.scorer(omics))
         whole, split = self.cohorts[ALL_OMICS], cell["split"]
-        if self.job["split_file"]:
-            is_train = read_split(Path(self.job["split_file"]), whole, split)
+        if self.config["split_files"]:
+            is_train = read_split(Path(self.config["split_files"]), whole, split)
         else:
             is_train = half_splits(whole, split + 1, cell["seed"])[split]
-        return score_risk_model(self._estimator("auto", cell["seed"]), self.cohorts[omics], is_train)
+        return score_risk_model(model, self.cohorts[omics], is_train)

@@ -1,15 +1,15 @@
 """task=evaluate: the evidence for subtypes that another tool found."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from stratify.cli.build import read_data
-from stratify.cli.evidence import report_subtypes, subtype_options
-from stratify.cli.results import NAMES, finish, write_patients
+from stratify.cli.cohorts import read_data
+from stratify.cli.evidence import EvidenceSettings, report_subtypes, subtype_options
+from stratify.cli.results import OUTPUT_NAMES, finish, write_patients
 from stratify.cli.run import Run, data_name
-from stratify.cli.settings import required_path
 from stratify.data.cohort import Cohort
 from stratify.data.wording import examples
 from stratify.errors import InputError
@@ -19,14 +19,20 @@ from stratify.evaluation.summary import align_labels
 _USUAL_NAMES = ("subtype", "cluster", "label")
 
 
-def run_task(run: Run) -> dict[str, Any]:
-    path = required_path(run.settings, "labels", "a table of patient ids and their subtypes")
-    with run.output(NAMES) as output:
+@dataclass(kw_only=True)
+class TaskSettings(EvidenceSettings):
+    labels: str | None = None
+    column: str | None = None
+
+
+def run_task(run: Run[TaskSettings]) -> dict[str, Any]:
+    path = run.settings.required_path("labels", "a table of patient ids and their subtypes")
+    with run.output(OUTPUT_NAMES) as output:
         cohort = read_data(run)
-        options = subtype_options(run, cohort)
-        labels = _read_labels(path, cohort, run.settings["column"])
-        adjust = run.settings["data"]["adjust"]
-        title = f"Subtypes of {data_name(run.settings['data'])} from {path.name}"
+        options = subtype_options(run.settings, cohort)
+        labels = _read_labels(path, cohort, run.settings.column)
+        adjust = run.settings.data["adjust"]
+        title = f"Subtypes of {data_name(run.settings.data)} from {path.name}"
         metrics, notes = report_subtypes(
             run, output.staged, title, cohort, labels, adjust=adjust, options=options
         )
@@ -34,9 +40,9 @@ def run_task(run: Run) -> dict[str, Any]:
         return finish(run, output, metrics, notes)
 
 
-def _read_labels(path: Path, cohort: Cohort, column: Any) -> pd.Series:
+def _read_labels(path: Path, cohort: Cohort, column: str | None) -> pd.Series:
     table = read_patient_table(path, cohort)
-    wanted = _USUAL_NAMES if column is None else (str(column).casefold(),)
+    wanted = _USUAL_NAMES if column is None else (column.casefold(),)
     names = [name for name in table if name.casefold() in wanted]
     if column is None and table.shape[1] == 1:
         names = list(table)

@@ -1,57 +1,82 @@
 """task=fit: find subtypes or fit a risk model, weigh the evidence, and save the model."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 
-from stratify.cli.build import build_estimator, read_data, with_defaults
-from stratify.cli.evidence import Findings, report_subtypes, risk_options, subtype_options, write_evidence
+from stratify.cli.cohorts import read_data
+from stratify.cli.estimators import build_estimator, with_all_parameters
+from stratify.cli.evidence import (
+    EvidenceSettings,
+    Findings,
+    report_subtypes,
+    risk_options,
+    subtype_options,
+    write_evidence,
+)
 from stratify.cli.output import Output
-from stratify.cli.results import NAMES, finish, write_patients
+from stratify.cli.results import OUTPUT_NAMES, finish, write_patients
 from stratify.cli.run import Run, data_name
-from stratify.cli.training import assist_training, fit_with_checkpoints, is_assisting_rank
+from stratify.cli.training import fit_with_checkpoints, is_secondary_rank, train_on_secondary_rank
 from stratify.data.cohort import Cohort
+from stratify.data.prepare.prepared import Prepared
 from stratify.methods.estimator import Estimator
+from stratify.methods.risk.risk_model import RiskModel
 from stratify.methods.subtyping.subtyper import Subtyper
 
 
-def run_task(run: Run) -> dict[str, Any]:
-    model = build_estimator(run.settings, run.device, for_report=True)
-    if is_assisting_rank(run):
-        assist_training(run, model)
+@dataclass(kw_only=True)
+class TaskSettings(EvidenceSettings):
+    method: dict[str, Any]  # name, _target_ and parameters of the class
+    k: int | str
+
+    def run_name(self) -> str:
+        return str(self.method["name"])
+
+
+def run_task(run: Run[TaskSettings]) -> dict[str, Any]:
+    model = build_estimator(run.settings.as_config(), run.device, for_report=True)
+    run = replace(run, settings=replace(run.settings, method=with_all_parameters(run.settings.method, model)))
+    if is_secondary_rank(run):
+        train_on_secondary_rank(run, model)
         return {}
-    run = replace(run, settings=with_defaults(run.settings, model))
-    with run.output([*NAMES, "model", "training"]) as output:
-        work = _find_subtypes if isinstance(model, Subtyper) else _predict_risk
-        return finish(run, output, *work(run, output, model, read_data(run)))
+    with run.output([*OUTPUT_NAMES, "model", "training"]) as output:
+        cohort = read_data(run)
+        if isinstance(model, Subtyper):
+            return finish(run, output, *_find_subtypes(run, output, model, cohort))
+        return finish(run, output, *_fit_risk(run, output, model, cohort))
 
 
-def _find_subtypes(run: Run, output: Output, model: Any, cohort: Cohort) -> Findings:
-    options = subtype_options(run, cohort)
-    _fit_and_save(run, output, model, cohort)
+def _find_subtypes(run: Run[TaskSettings], output: Output, model: Subtyper, cohort: Cohort) -> Findings:
+    options = subtype_options(run.settings, cohort)
+    prepared = _fit_and_save(run, output, model, cohort)
     write_patients(pd.concat([model.labels_, model.confidence_], axis=1), output.staged)
-    title = f"Subtypes of {data_name(run.settings['data'])}"
-    return report_subtypes(run, output.staged, title, cohort, model.labels_, model=model, options=options)
+    title = f"Subtypes of {data_name(run.settings.data)}"
+    return report_subtypes(
+        run, output.staged, title, cohort, model.labels_, model=model, prepared=prepared, options=options
+    )
 
 
-def _predict_risk(run: Run, output: Output, model: Any, cohort: Cohort) -> Findings:
+def _fit_risk(run: Run[TaskSettings], output: Output, model: RiskModel, cohort: Cohort) -> Findings:
     from stratify.evaluation.risk import check_risk_cohort, evaluate_risk
     from stratify.report.risk import risk_report
 
-    options, n_folds = risk_options(run)
+    options, n_folds = risk_options(run.settings)
     check_risk_cohort(cohort, n_folds)
     _fit_and_save(run, output, model, cohort)
     with run.terminal.step(f"Cross-validating in {n_folds} folds") as progress:
         evidence = evaluate_risk(model, cohort, n_folds=n_folds, options=options, progress=progress)
     write_patients(evidence.patients[["risk"]], output.staged)
-    title = f"Survival risk in {data_name(run.settings['data'])}"
+    title = f"Survival risk in {data_name(run.settings.data)}"
     metrics, notes = write_evidence(run, output.staged, title, evidence, risk_report)
     return metrics | {"n_folds": n_folds}, notes
 
 
-def _fit_and_save(run: Run, output: Output, model: Estimator, cohort: Cohort) -> None:
-    method = run.settings["method"]["name"]
-    with run.terminal.step(f"Fitting {method} to {len(cohort):,} patients on {run.device}"):
-        fit_with_checkpoints(run, model, cohort, output)
+def _fit_and_save(run: Run[TaskSettings], output: Output, model: Estimator, cohort: Cohort) -> Prepared:
+    """Returns the cohort as the model prepared it, for the evidence to reuse."""
+    with run.terminal.step(f"Fitting {run.settings.run_name()} to {len(cohort):,} patients on {run.device}"):
+        prepared = model.prepare_training(cohort)
+        fit_with_checkpoints(run, model, prepared, output)
     model.save(output.staged / "model")
+    return prepared

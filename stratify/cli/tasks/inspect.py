@@ -2,15 +2,19 @@
 
 from typing import Any
 
-from stratify.cli.build import read_data
+from stratify.cli.cohorts import read_data
 from stratify.cli.output import write_json
-from stratify.cli.results import NAMES, write_config, write_tables
+from stratify.cli.results import OUTPUT_NAMES, write_config, write_tables
 from stratify.cli.run import Run
+from stratify.cli.settings.schema import Settings
 from stratify.data.inspection import describe
 from stratify.report.tables import with_index_as_columns
 
+# The options of task=fit are accepted, and have no effect.
+TaskSettings = Settings
 
-def run_task(run: Run) -> dict[str, Any]:
+
+def run_task(run: Run[TaskSettings]) -> dict[str, Any]:
     cohort = read_data(run)
     tables, metrics = describe(cohort), {"n_patients": len(cohort)}
     for title, table in tables.items():
@@ -23,11 +27,11 @@ def run_task(run: Run) -> dict[str, Any]:
             run.terminal.table(
                 with_index_as_columns(table) if table.index.name else table, title.capitalize()
             )
-    if run.settings["out"] is not None:
-        with run.output(NAMES) as output:
+    if run.settings.out is not None:
+        with run.output(OUTPUT_NAMES) as output:
             write_tables(tables, output.staged)
             write_json(output.staged / "metrics.json", metrics)
             write_config(run.settings, output.staged)
             output.publish(run.parts)
-        run.terminal.say(f"Tables: {output.folder / 'tables'}")
+        run.terminal.print(f"Tables: {output.folder / 'tables'}")
     return metrics

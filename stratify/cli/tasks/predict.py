@@ -1,67 +1,89 @@
 """task=predict: apply a saved model to new patients, and validate it if they have survival or labels."""
 
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from stratify.cli.build import load_all_patients, locate
-from stratify.cli.evidence import Findings, report_subtypes, risk_options, subtype_options, write_evidence
-from stratify.cli.results import NAMES, finish, write_patients, write_tables
+from stratify.cli.cohorts import load_all_patients
+from stratify.cli.evidence import (
+    EvidenceSettings,
+    Findings,
+    report_subtypes,
+    risk_options,
+    subtype_options,
+    write_evidence,
+)
+from stratify.cli.results import OUTPUT_NAMES, finish, write_patients, write_tables
 from stratify.cli.run import Run, data_name
-from stratify.cli.settings import required_path
+from stratify.cli.settings.targets import locate
 from stratify.data.clinical.survival import has_survival
-from stratify.data.cohort import Cohort
 from stratify.data.prepare.features import name_pairs
-from stratify.data.prepare.preprocessor import Preprocessor
+from stratify.data.prepare.prepared import Prepared
 from stratify.data.wording import count
 from stratify.errors import InputError
 from stratify.evaluation.summary import known_labels
+from stratify.methods.estimator import Estimator
+from stratify.methods.risk.risk_model import RiskModel
 from stratify.methods.subtyping.subtyper import Subtyper
 from stratify.persistence.folder import load
 
 _SHOWN_PATIENTS = 10
 
 
-def run_task(run: Run) -> dict[str, Any]:
+@dataclass(kw_only=True)
+class TaskSettings(EvidenceSettings):
+    model: str | None = None
+    feature_map: str | None = None
+    standardize: bool = False
+    classes: list[str] = field(default_factory=list)
+
+
+def run_task(run: Run[TaskSettings]) -> dict[str, Any]:
     settings = run.settings
-    path = required_path(settings, "model", "the model folder of an earlier run")
-    if settings["data"]["adjust"]:
+    path = settings.required_path("model", "the model folder of an earlier run")
+    if settings.data["adjust"]:
         raise InputError("A model repeats the adjustment that it was fitted with. Leave out data.adjust.")
-    with run.output(NAMES) as output:
-        model = load(path, classes=[locate(name) for name in settings["classes"]], device=run.device)
-        matching = {name: settings[name] for name in ("feature_map", "standardize")}
-        cohort = _read_patients(run, model.preprocessor_, matching)
-        work = _assign_subtypes if isinstance(model, Subtyper) else _score_risk
-        patients, (metrics, notes) = work(run, output.staged, model, cohort, matching)
+    with run.output(OUTPUT_NAMES) as output:
+        classes = [locate(name) for name in settings.classes]
+        model: Subtyper | RiskModel = load(path, classes=classes, device=run.device)
+        prepared = _read_patients(run, model)
+        if isinstance(model, Subtyper):
+            patients, (metrics, notes) = _assign_subtypes(run, output.staged, model, prepared)
+        else:
+            patients, (metrics, notes) = _score_risk(run, output.staged, model, prepared)
         write_patients(patients, output.staged)
         if len(patients) <= _SHOWN_PATIENTS:
             run.terminal.table(patients.rename_axis("patient").reset_index())
         return finish(run, output, metrics | {"n_unusual": int(patients["unusual"].sum())}, notes)
 
 
-def _read_patients(run: Run, preprocessor: Preprocessor, matching: dict[str, Any]) -> Cohort:
-    """The new cohort, without the patients who have none of the model's omics."""
-    features = [name for names in preprocessor.features.values() for name in names]
-    features += [name for pair in name_pairs(matching["feature_map"]) for name in pair]
-    with run.terminal.step(f"Reading {data_name(run.settings['data'])}"):
-        cohort = load_all_patients(run.settings["data"], features)
-        return cohort.keep_usable(preprocessor.transform(cohort, **matching).present.any(1).numpy())
+def _read_patients(run: Run[TaskSettings], model: Estimator) -> Prepared:
+    """The new cohort as the model prepares it, without the patients who have none of its omics."""
+    settings = run.settings
+    features = [name for names in model.preprocessor_.features.values() for name in names]
+    features += [name for pair in name_pairs(settings.feature_map) for name in pair]
+    with run.terminal.step(f"Reading {data_name(settings.data)}"):
+        cohort = load_all_patients(settings.data, features)
+        return model.prepare(
+            cohort, drop_unusable=True, feature_map=settings.feature_map, standardize=settings.standardize
+        )
 
 
 def _assign_subtypes(
-    run: Run, folder: Path, model: Any, cohort: Cohort, matching: dict[str, Any]
+    run: Run[TaskSettings], folder: Path, model: Subtyper, prepared: Prepared
 ) -> tuple[pd.DataFrame, Findings]:
-    options = subtype_options(run, cohort)
+    cohort = prepared.cohort
+    options = subtype_options(run.settings, cohort)
     with run.terminal.step(f"Assigning {count(len(cohort), 'patient')}"):
-        prepared = model.prepare(cohort, **matching)
-        patients = model.predict_table(cohort, **matching)
+        patients = model.predict_table(prepared)
     subtypes = patients["subtype"]
     metrics: dict[str, Any] = {"n_patients": len(patients)}
     notes = [*cohort.notes, *prepared.notes]
     if has_survival(cohort) or known_labels(cohort) is not None:
         if subtypes.nunique() > 1:
-            title = f"Predicted subtypes of {data_name(run.settings['data'])}"
+            title = f"Predicted subtypes of {data_name(run.settings.data)}"
             metrics, notes = report_subtypes(
                 run, folder, title, cohort, subtypes, model=model, prepared=prepared, options=options
             )
@@ -72,17 +94,17 @@ def _assign_subtypes(
 
 
 def _score_risk(
-    run: Run, folder: Path, model: Any, cohort: Cohort, matching: dict[str, Any]
+    run: Run[TaskSettings], folder: Path, model: RiskModel, prepared: Prepared
 ) -> tuple[pd.DataFrame, Findings]:
     from stratify.evaluation.risk import validate_risk
     from stratify.report.risk import risk_report
 
-    options, _ = risk_options(run)
-    with run.terminal.step(f"Scoring {count(len(cohort), 'patient')}"):
-        evidence = validate_risk(model, cohort, options=options, **matching)
-        curves = model.predict_survival(cohort, **matching).rename_axis("patient")
+    options, _ = risk_options(run.settings)
+    with run.terminal.step(f"Scoring {count(len(prepared.patients), 'patient')}"):
+        evidence = validate_risk(model, prepared, options=options)
+        curves = model.predict_survival(prepared).rename_axis("patient")
     unit = model.time_unit_ or "time"
     write_tables({"survival_curves": curves.rename(columns=lambda time: f"{unit} {time:g}")}, folder)
-    title = f"Predicted risk in {data_name(run.settings['data'])}"
+    title = f"Predicted risk in {data_name(run.settings.data)}"
     findings = write_evidence(run, folder, title, evidence, risk_report)
     return evidence.patients[["risk", "group", "unusual"]], findings

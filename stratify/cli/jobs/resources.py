@@ -27,23 +27,23 @@ def choose_device(accelerator: str) -> str:
 
 
 @dataclass(frozen=True)
-class Pool:
-    """The places in which jobs run on this machine: one for each of `devices`, held by a file lock.
+class DevicePool:
+    """The slots in which jobs run on this machine: one for each of `devices`, held by a file lock.
 
     The system frees a lock when its holder dies, so a crashed job gives its GPU back.
     """
 
     locks: Path
     devices: tuple[str, ...]
-    threads: int
-    visible_gpus: str | None = None
+    threads: int  # for each job
+    visible_gpus: str | None = None  # CUDA_VISIBLE_DEVICES as the command saw it
 
     @contextmanager
     def lease(self) -> Iterator[str]:
-        """Wait for a free place, and yield its device."""
+        """Wait for a free slot, and yield its device."""
         while True:
-            for place, device in enumerate(self.devices):
-                lock = FileLock(self.locks / f"place-{place}.lock", timeout=0)
+            for slot, device in enumerate(self.devices):
+                lock = FileLock(self.locks / f"slot-{slot}.lock", timeout=0)
                 try:
                     lock.acquire()
                 except Timeout:
@@ -57,7 +57,7 @@ class Pool:
 
     @contextmanager
     def use(self) -> Iterator[str]:
-        """Lease a place, and confine this process to its device and its share of the threads."""
+        """Lease a slot, and confine this process to its device and its share of the threads."""
         with self.lease() as device:
             # submitit's local mode hides all GPUs from a job. They are shown again before torch looks.
             if self.visible_gpus is not None:
@@ -78,8 +78,8 @@ class Pool:
 
 def make_pool(
     locks: Path, accelerator: str, gpus: list[int] | None, at_once: int | None, n_jobs: int
-) -> Pool:
-    """Room for `at_once` jobs; by default one for each GPU, or without GPUs one for each core."""
+) -> DevicePool:
+    """Slots for `at_once` jobs at a time; by default one for each GPU, or without GPUs one for each core."""
     import torch
     from joblib import cpu_count
 
@@ -95,4 +95,4 @@ def make_pool(
         visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count))))
     devices = devices[:n_jobs]
     threads = min(torch.get_num_threads(), max(1, cpu_count() // len(devices)))
-    return Pool(locks, tuple(devices), threads, visible)
+    return DevicePool(locks, tuple(devices), threads, visible)

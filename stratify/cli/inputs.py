@@ -1,0 +1,34 @@
+"""What a run's results depend on, so that finished work is reused only while that is unchanged."""
+
+import hashlib
+import json
+from functools import lru_cache
+from pathlib import Path
+
+from stratify import __version__
+from stratify.cli.settings.options import INPUT_PATHS
+from stratify.cli.settings.schema import Config
+
+# These say where a run happens and where it writes, which does not change its results.
+_WITHOUT_EFFECT = ("out", "overwrite", "gpus")
+
+
+def input_paths(config: Config) -> list[Path]:
+    options = config | {f"data.{name}": value for name, value in config["data"].items()}
+    return [Path(options[name]).expanduser() for name in INPUT_PATHS if isinstance(options.get(name), str)]
+
+
+def fingerprint(config: Config) -> str:
+    """Equal for two runs only if their settings, the contents of their inputs and the version are."""
+    relevant = {name: value for name, value in config.items() if name not in _WITHOUT_EFFECT}
+    files = [file for path in input_paths(config) for file in (path, *sorted(path.glob("*")))]
+    contents = [(file.name, _digest(file, file.stat().st_mtime_ns)) for file in files if file.is_file()]
+    text = json.dumps([__version__, relevant, contents], sort_keys=True, default=str)
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+@lru_cache(maxsize=1024)
+def _digest(file: Path, modified: int) -> str:
+    """The time of modification is an argument only so that a changed file misses the cache."""
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()

@@ -1,0 +1,1 @@
+"""Sweeps and benchmarks: many jobs, which one runner resumes, launches and collects."""

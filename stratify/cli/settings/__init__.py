@@ -1,0 +1,1 @@
+"""From the words of a command line to typed settings: options are parsed, composed by Hydra, and validated."""

@@ -1,0 +1,182 @@
+"""Find the configs of a command, and let Hydra compose them with the user's options."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Any, cast
+
+from hydra.core.config_store import ConfigStore
+from omegaconf import OmegaConf
+from yaml import YAMLError
+
+from stratify.cli.settings.options import PATHS, Option, quoted
+from stratify.cli.settings.schema import COMMON_DATA_OPTIONS, Config, resolve
+from stratify.cli.settings.session import SHIPPED, compose_config, hydra_session, not_yaml
+from stratify.cli.settings.validation import MAPPINGS, unknown_option
+from stratify.errors import InputError
+
+GROUPS = ("task", "method", "data", "trainer", "experiment")
+_HYDRA_KEY = re.compile(r"[\w.@/-]+", flags=re.ASCII)
+_EARLIER_RUN = "_earlier_run_"  # its name in Hydra's config store
+
+
+class Configs:
+    """The folders that Hydra searches, and the config that it starts from. The arguments are Hydra's flags."""
+
+    def __init__(
+        self, config_path: str | None = None, config_name: str = "config", config_dir: str | None = None
+    ) -> None:
+        own = [_folder("--config-dir", config_dir)] if config_dir is not None else []
+        own += [Path("configs").resolve()] if Path("configs").is_dir() else []
+        self._folders = [SHIPPED, *own]
+        self._name = config_name.removesuffix(".yaml")
+        places = self._folders if config_path is None else [_folder("--config-path", config_path)]
+        folder, primary = _find_primary(places, self._name)
+        # Only a config with a defaults list has groups beside it. One without is the record of a run.
+        self._earlier_run = None if "defaults" in primary else primary
+        if self._earlier_run is None:
+            self._folders.insert(0, folder)
+        self._with_groups = cache(self._compose_groups)
+
+    def compose(self, options: Sequence[Option]) -> Config:
+        """The config of one run, with its interpolations not yet resolved."""
+        groups = self._group_choices(options)
+        values = [option for option in options if not self._is_group_choice(option)]
+        declared = self._with_groups(groups)
+        for option in values:
+            is_undeclared = not option.prefix and option.name.partition(".")[0] not in declared
+            if is_undeclared or not (_HYDRA_KEY.fullmatch(option.name) or _literal_keys(option)):
+                raise unknown_option(option.name, _option_names(declared), f"task={declared.get('task')}")
+        # Parameters of a method or a loader are in no config, so ++ adds them. They are validated later.
+        overrides = [replace(o, prefix=o.prefix or "++") for o in values if not _literal_keys(o)]
+        config = self._compose(groups, overrides)
+        for option in filter(_literal_keys, values):
+            _apply_literally(config, option)
+        return config
+
+    def compose_method(self, choice: str, parameters: Config) -> Config:
+        """The resolved section that `method=choice method.NAME=VALUE ...` would give in a run of task=fit."""
+        with hydra_session(self._folders[0]):
+            config = compose_config("config", [self._search_path(), "task=fit", f"method={quoted(choice)}"])
+        for name, value in parameters.items():
+            OmegaConf.update(config, f"method.{name}", value, force_add=True)
+        return cast(Config, resolve(cast(Config, OmegaConf.to_container(config)))["method"])
+
+    def _is_group_choice(self, option: Option) -> bool:
+        if option.name in PATHS or not option.name.isidentifier() or isinstance(option.value, dict):
+            return False
+        return any((folder / option.name).is_dir() for folder in self._folders)
+
+    def _group_choices(self, options: Sequence[Option]) -> tuple[Option, ...]:
+        groups = tuple(_single_choice(option) for option in options if self._is_group_choice(option))
+        names = {option.name for option in options if option.prefix != "~"}
+        may_be_folder = "data.path" in names and not names & {"data", "experiment"}
+        if may_be_folder and "path" not in self._with_groups(groups).get("data", {}):
+            return (*groups, Option("data", "folder"))
+        return groups
+
+    def _compose_groups(self, groups: tuple[Option, ...]) -> Config:
+        try:
+            return self._compose(groups)
+        except InputError:
+            others = [group for group in groups if group.name != "method"]
+            if len(others) < len(groups) and "method" not in self._compose(others):
+                raise InputError(
+                    "method= belongs to task=fit. A benchmark takes 'methods=[A,B]', task=predict uses the "
+                    "method of its model, and task=evaluate fits nothing."
+                ) from None
+            raise
+
+    def _compose(self, groups: Sequence[Option], values: Sequence[Option] = ()) -> Config:
+        name = self._name
+        if self._earlier_run is not None:
+            name = _EARLIER_RUN
+            ConfigStore.instance().store(name, _to_repeat(self._earlier_run, groups))
+        with hydra_session(self._folders[0]):
+            config = compose_config(name, [self._search_path(), *map(str, [*groups, *values])])
+        return cast(Config, OmegaConf.to_container(config))
+
+    def _search_path(self) -> str:
+        others = [folder for folder in dict.fromkeys(self._folders) if folder != self._folders[0]]
+        return f"hydra.searchpath=[{','.join(quoted(f'file://{folder}') for folder in others)}]"
+
+
+def _single_choice(option: Option) -> Option:
+    """Our groups take one name, and no +: they are in the defaults list, where Hydra would refuse that."""
+    if option.name not in GROUPS or option.prefix == "~":
+        return option
+    return Option(option.name, option.text if isinstance(option.value, str) else quoted(str(option.text)))
+
+
+def _folder(flag: str, path: str) -> Path:
+    folder = Path(path).expanduser().resolve()
+    if not folder.is_dir():
+        raise InputError(f"{flag} {path} is not a folder.")
+    return folder
+
+
+def _find_primary(folders: Sequence[Path], name: str) -> tuple[Path, Config]:
+    for folder in folders:
+        if (file := folder / f"{name}.yaml").is_file():
+            try:
+                config = OmegaConf.to_container(OmegaConf.load(file))
+            except YAMLError as error:
+                raise not_yaml(error) from None
+            if not isinstance(config, dict) or not config.keys() & {"defaults", "task"}:
+                raise InputError(
+                    f"{file} is not the config.yaml of a run. A config of your own starts with "
+                    "'defaults: [config, _self_]', and has another name than config."
+                )
+            return folder, cast(Config, config)
+    raise InputError(
+        f"There is no {name}.yaml in {' or '.join(map(str, folders))}. To repeat a run, give --config-path "
+        "the output folder of a single run, a benchmark, or one job of a sweep."
+    )
+
+
+def _to_repeat(run: Config, groups: Sequence[Option]) -> Config:
+    """A run's record as a primary config, in which each chosen group replaces its section."""
+    # Permission to replace results was given for that run, and does not carry over.
+    config: Config = {**run, "overwrite": False, "defaults": ["_self_"]}
+    for group in groups:
+        if not isinstance(run.get(group.name), dict):
+            raise InputError(
+                f"A repeated run of task={run.get('task')} cannot take {group}. Leave out --config-path to "
+                "start a new one."
+            )
+        kept = COMMON_DATA_OPTIONS if group.name == "data" else ()
+        config[group.name] = {name: value for name, value in run[group.name].items() if name in kept}
+        config["defaults"].append({group.name: None})
+    return config
+
+
+def _option_names(config: Config) -> set[str]:
+    data = {f"data.{name}" for name in config.get("data", {}) if name not in ("name", "_target_")}
+    return {*config, *data}
+
+
+def _literal_keys(option: Option) -> list[str]:
+    """The keys that lead to an option which Hydra could misread, or none.
+
+    A key of a mapping is the user's own name, which may hold spaces or dots. `model=PATH` would choose a config
+    if the user's configs had a folder named model.
+    """
+    for mapping in MAPPINGS:
+        if option.name.startswith(f"{mapping}."):
+            return [*mapping.split("."), option.name.removeprefix(f"{mapping}.")]
+    return option.name.split(".") if option.name in PATHS and not option.prefix else []
+
+
+def _apply_literally(config: Config, option: Option) -> None:
+    *parents, key = _literal_keys(option)
+    node: dict[str, Any] = config
+    for parent in parents:
+        if not isinstance(node.get(parent), dict):
+            node[parent] = {}
+        node = node[parent]
+    if option.prefix != "~":
+        node[key] = option.value
+    elif node.pop(key, None) is None:
+        raise InputError(f"Cannot remove {option.name}, which is not set.")
