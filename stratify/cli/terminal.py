@@ -78,7 +78,7 @@ class Terminal:
 
 def as_text(value: Any) -> str:
     """A value as the report shows it, but empty if it is missing."""
-    from stratify.report.text import MISSING, format_value  # loads pandas, which `--cfg job` does without
+    from stratify.evaluation.text import MISSING, format_value  # loads pandas, which `--cfg job` does without
 
     text = format_value(value)
     return "" if text == MISSING else text
