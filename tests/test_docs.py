@@ -1,0 +1,109 @@
+"""The README's and the docs' Python blocks and `stratify` commands run as written, page by page."""
+
+import json
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import stratify
+from stratify.cli.main import main
+from stratify.data.synthetic import make_cohort
+
+ROOT = Path(__file__).parents[1]
+FILE_NAME = re.compile(r"# (\S+\.(?:py|yaml))\n")
+NEEDS_MORE = re.compile(r"tcga|brca|_paper|slurm|gpus|\$DATA")  # the network, a GPU, Slurm or real cohorts
+FOLDERS = ("my_cohort", "new_patients", "DIR", "DIR1", "DIR2", "TRAIN", "NEW", "COHORTS/a", "cohorts/a")
+CAUCHY = """
+class Cauchy(nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.width = width
+
+    def forward(self, squared_distances):
+        return 1 / (1 + squared_distances / self.width)
+"""
+
+
+def blocks(page):
+    """Each block's language and text. An indented block holds commands."""
+    for part, text in enumerate(re.split(r"^```", page.read_text(encoding="utf-8"), flags=re.MULTILINE)):
+        if part % 2:
+            yield tuple(text.split("\n", 1))
+        else:
+            yield from (("bash", found) for found in re.findall(r"(?:^    .*\n)+", text, flags=re.MULTILINE))
+
+
+def commands(text):
+    lines = (line.strip() for line in text.replace("\\\n", " ").splitlines())
+    return [shlex.split(line, comments=True)[1:] for line in lines if re.match(r"stratify( |$)", line)]
+
+
+def is_runnable(page):
+    return any(language == "python" or commands(text) for language, text in blocks(page))
+
+
+@pytest.fixture
+def names(tmp_path, monkeypatch):
+    """What the pages take for granted: folders of cohorts, a module of stages, and a few variables."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    for module in ("my_stages", "my_method"):
+        monkeypatch.delitem(sys.modules, module, raising=False)
+    cohort = make_cohort(90, 3, n_features=(60, 30, 40), separation=2)
+    for folder in map(Path, FOLDERS):
+        folder.mkdir(parents=True)
+        for name, table in {**cohort.omics, "clinical": cohort.clinical}.items():
+            table.to_csv(folder / f"{name}.csv")
+    (attention,) = [
+        text for _, text in blocks(ROOT / "docs/extending.md") if "class AttentionMessages" in text
+    ]
+    Path("my_stages.py").write_text(attention.partition("\nmodel = ")[0] + CAUCHY)
+    frames = {"frame": cohort.omics["mrna"], "other": cohort.omics["mirna"], "table": cohort.clinical}
+    return {"__name__": "page", "stratify": stratify, "cohort": cohort, "new_cohort": cohort, **frames}
+
+
+def run_page(page, names):
+    for language, text in blocks(page):
+        if file := FILE_NAME.match(text):
+            Path(file[1]).parent.mkdir(parents=True, exist_ok=True)
+            Path(file[1]).write_text(text)
+        if language == "python":
+            exec(compile(text, page.name, "exec"), names)
+        elif language == "yaml" and not file:
+            Path("configs/experiment").mkdir(parents=True)
+            Path("configs/experiment/mine.yaml").write_text(text)
+            assert main(["--config-dir", "configs", "experiment=mine"]) == 0
+        for words in commands(text):
+            resolve_only = ["--show-config"] * bool(NEEDS_MORE.search(" ".join(words)))
+            # A page's examples may each name the same output folder.
+            taken = [word for word in words if word.startswith("out=") and Path(word[4:]).exists()]
+            again = [f"{word}-{len(list(Path().iterdir()))}" for word in taken]
+            assert main([*(word for word in words if word not in taken), *again, *resolve_only]) == 0, words
+
+
+PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))) if is_runnable(page)]
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if page.stem != "extending"], ids=lambda page: page.stem
+)
+def test_a_page_runs(page, names):
+    run_page(page, names)
+
+
+def test_the_documented_method_is_fitted_applied_swept_and_benchmarked(names):
+    run_page(ROOT / "docs/extending.md", names)
+    assert not re.search(r"\._[a-z]", Path("my_method.py").read_text())
+    page = Path("mine/report.html").read_text(encoding="utf-8")
+    assert all(
+        words in page for words in ("leading principal components", "Vassilvitskii", "variance in its")
+    )
+    assert len(pd.read_csv("mine/tables/explained_variance.tsv", sep="\t")) == 3
+    for folder in ("mine", "assigned", "sweep/method-mine"):
+        assert json.loads(Path(folder, "metrics.json").read_text())["ari"] > 0.9
+    scores = pd.read_csv("comparison/benchmark.tsv", sep="\t").query("method == 'mine'")
+    assert len(scores) == 2 and (scores["ari"] > 0.9).all()
