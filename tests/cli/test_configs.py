@@ -32,6 +32,13 @@ def test_a_tilde_removes_a_key(cli):
     assert cli.config("data.where.a b=1", "data.where.c=2", "~data.where.a b")["data"]["where"] == {"c": 2}
 
 
+def test_options_apply_in_the_order_given(cli):
+    assert "alpha" not in cli.config("method=icluf", "method.alpha=2", "~method.alpha")["method"]
+    assert cli.config("~k", "k=3")["k"] == 3
+    assert cli.config("method.kernel={a:1,b:1}", "method.kernel.b=2")["method"]["kernel"] == {"a": 1, "b": 2}
+    assert "Cannot set data.n_features.9=5" in cli.error("data.n_features.9=5")
+
+
 def test_a_plus_adds_a_key(cli):
     config = cli.config("+tag=first", "out=${tag}", "++seed=3", "+method.compare=[2]")
     assert (config["tag"], config["out"], config["seed"], config["method"]["compare"]) == (

@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 
 from stratify.cli.jobs import sweep
+from stratify.cli.settings import configs
+from stratify.cli.settings.options import parse_word
 from stratify.data.datasets import BRCA_CAVEAT
 from stratify.data.synthetic import make_cohort
 
@@ -84,3 +86,20 @@ def test_an_interrupted_sweep_keeps_the_jobs_whose_folders_are_there(cli, folder
     assert "Keeping 1 of 3 jobs" in cli(*words).err
     assert ks == [2, 3, 2, 4]
     assert cli.table("out/summary.tsv")["subtypes"].tolist() == [2, 3, 4]
+
+
+def test_the_jobs_of_a_sweep_share_one_composition_and_keep_their_own_values(monkeypatch):
+    calls, compose = [], configs.compose_config
+    monkeypatch.setattr(configs, "compose_config", lambda *given: calls.append(given) or compose(*given))
+    words = "+tag=a", "seed=range(10)", "data.n_features.0=7,8", "data.where.sex=male,female"
+    jobs = sweep.Sweep([parse_word(word, sweep=True) for word in words], configs.Configs()).jobs
+    assert len(calls) == 2
+    values = [
+        (c["seed"], c["data"]["n_features"], c["data"]["where"]) for c in (j.config for j in jobs.values())
+    ]
+    assert values == [
+        (seed, [n, 120, 300], {"sex": sex})
+        for seed in range(10)
+        for n in (7, 8)
+        for sex in ("male", "female")
+    ]

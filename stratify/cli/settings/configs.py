@@ -1,19 +1,20 @@
 """Find the configs of a command, and let Hydra compose them with the user's options."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any, cast
 
 from hydra.core.config_store import ConfigStore
-from omegaconf import OmegaConf
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
 from stratify.cli.settings.options import PATHS, Option, quoted
 from stratify.cli.settings.schema import COMMON_DATA_OPTIONS, Config, resolve
-from stratify.cli.settings.session import SHIPPED, compose_config, hydra_session, not_yaml
+from stratify.cli.settings.session import SHIPPED, compose_config, first_line, hydra_session, not_yaml
 from stratify.cli.settings.validation import MAPPINGS, unknown_option
 from stratify.errors import InputError
 
@@ -38,7 +39,7 @@ class Configs:
         self._earlier_run = None if "defaults" in primary else primary
         if self._earlier_run is None:
             self._folders.insert(0, folder)
-        self._with_groups = cache(self._compose_groups)
+        self._composed = cache(self._compose)
 
     def compose(self, options: Sequence[Option]) -> Config:
         """The config of one run, with its interpolations not yet resolved."""
@@ -46,12 +47,15 @@ class Configs:
         values = [option for option in options if not self._is_group_choice(option)]
         declared = self._with_groups(groups)
         for option in values:
-            is_undeclared = not option.prefix and option.name.partition(".")[0] not in declared
+            is_undeclared = not option.prefix and option.section not in declared
             if is_undeclared or not (_HYDRA_KEY.fullmatch(option.name) or _literal_keys(option)):
                 raise unknown_option(option.name, _option_names(declared), f"task={declared.get('task')}")
-        # Parameters of a method or a loader are in no config, so ++ adds them. They are validated later.
-        overrides = [replace(o, prefix=o.prefix or "++") for o in values if not _literal_keys(o)]
-        config = self._compose(groups, overrides)
+        overrides = [option for option in values if not _literal_keys(option)]
+        # Composing takes 0.1 s, so the jobs of a sweep share it, and each then sets its own values. Hydra gets
+        # every option of a section in which a key is added or removed, because there their order matters.
+        sections = {option.section for option in values if option.prefix}
+        shared = self._composed(groups, tuple(o for o in overrides if o.section in sections))
+        config = _with_values(shared, [(o.name, o.value) for o in overrides if o.section not in sections])
         for option in filter(_literal_keys, values):
             _apply_literally(config, option)
         return config
@@ -60,9 +64,8 @@ class Configs:
         """The resolved section that `method=choice method.NAME=VALUE ...` would give in a run of task=fit."""
         with hydra_session(self._folders[0]):
             config = compose_config("config", [self._search_path(), "task=fit", f"method={quoted(choice)}"])
-        for name, value in parameters.items():
-            OmegaConf.update(config, f"method.{name}", value, force_add=True)
-        return cast(Config, resolve(cast(Config, OmegaConf.to_container(config)))["method"])
+        values = [(f"method.{name}", value) for name, value in parameters.items()]
+        return cast(Config, resolve(_with_values(config, values))["method"])
 
     def _is_group_choice(self, option: Option) -> bool:
         if option.name in PATHS or not option.name.isidentifier() or isinstance(option.value, dict):
@@ -77,9 +80,9 @@ class Configs:
             return (*groups, Option("data", "folder"))
         return groups
 
-    def _compose_groups(self, groups: tuple[Option, ...]) -> Config:
+    def _with_groups(self, groups: tuple[Option, ...]) -> Config:
         try:
-            return self._compose(groups)
+            return self._composed(groups, ())
         except InputError:
             others = [group for group in groups if group.name != "method"]
             if len(others) < len(groups) and "method" not in self._compose(others):
@@ -94,13 +97,26 @@ class Configs:
         if self._earlier_run is not None:
             name = _EARLIER_RUN
             ConfigStore.instance().store(name, _to_repeat(self._earlier_run, groups))
+        # Parameters of a method or a loader are in no config, so ++ adds them. They are validated later.
+        overrides = [*groups, *(replace(option, prefix=option.prefix or "++") for option in values)]
         with hydra_session(self._folders[0]):
-            config = compose_config(name, [self._search_path(), *map(str, [*groups, *values])])
+            config = compose_config(name, [self._search_path(), *map(str, overrides)])
         return cast(Config, OmegaConf.to_container(config))
 
     def _search_path(self) -> str:
         others = [folder for folder in dict.fromkeys(self._folders) if folder != self._folders[0]]
         return f"hydra.searchpath=[{','.join(quoted(f'file://{folder}') for folder in others)}]"
+
+
+def _with_values(config: Config | DictConfig, values: Iterable[tuple[str, Any]]) -> Config:
+    """A copy of the config, with each dotted name set as Hydra's ++NAME=VALUE sets it."""
+    copy = OmegaConf.create(config)
+    for name, value in values:
+        try:
+            OmegaConf.update(copy, name, value, force_add=True)
+        except (OmegaConfBaseException, TypeError, ValueError) as error:
+            raise InputError(f"Cannot set {name}={value}: {first_line(error)}") from None
+    return cast(Config, OmegaConf.to_container(copy))
 
 
 def _single_choice(option: Option) -> Option:

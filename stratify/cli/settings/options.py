@@ -32,6 +32,11 @@ class Option:
     def value(self) -> Any:
         return None if self.text is None else _parse(self.text).value()
 
+    @property
+    def section(self) -> str:
+        """The top-level key, such as method in method.alpha."""
+        return self.name.partition(".")[0]
+
     def __str__(self) -> str:
         return self.prefix + self.name + ("" if self.text is None else f"={self.text}")
 
