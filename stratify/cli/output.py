@@ -27,7 +27,7 @@ class Output:
 
     `names` are the files and folders that the task may write, and `inputs` the paths that it reads.
     A sweep or benchmark gives the keys of its cells as `parts`. It may add to an earlier run whose finished
-    parts are all among them.
+    parts are all among them. With `spare_other_tasks`, even `overwrite` replaces no results with other `names`.
     """
 
     def __init__(
@@ -38,12 +38,14 @@ class Output:
         overwrite: bool,
         inputs: Iterable[Path] = (),
         parts: Collection[str] | None = None,
+        spare_other_tasks: bool = False,
     ) -> None:
         self.folder = folder
         self.work = folder / UNFINISHED / "work"
         self.staged = self.work / "results"
         self.resumable = folder / RESUMABLE
         self._names, self._overwrite, self._inputs, self._parts = names, overwrite, list(inputs), parts
+        self._spare_other_tasks = spare_other_tasks
 
     def __enter__(self) -> Self:
         for path in (self.folder, *self.folder.parents):
@@ -109,16 +111,22 @@ class Output:
                 raise InputError(f"out={self.folder} would write over {path}, an input. Choose another out=.")
 
     def _check_earlier_results(self) -> None:
-        if self._overwrite or not self._published_files():
+        if not self._published_files():
             return
         manifest = read_manifest(self.folder)
+        has_same_names = {Path(name).parts[0] for name in manifest["files"]} <= set(self._names)
+        if self._spare_other_tasks and not has_same_names:
+            raise InputError(
+                f"{self.folder} holds the results of another task, which this one never replaces. "
+                "Choose another out=."
+            )
         adds_to_them = (
             self._parts is not None
             and "parts" in manifest
             and set(manifest["parts"]) <= set(self._parts)
-            and {Path(name).parts[0] for name in manifest["files"]} <= set(self._names)
+            and has_same_names
         )
-        if not adds_to_them:
+        if not (self._overwrite or adds_to_them):
             raise InputError(
                 f"{self.folder} holds the results of an earlier run. "
                 "Choose another out=, or add overwrite=true to replace them."

@@ -24,8 +24,13 @@ class Run(Generic[S]):
         return choose_folder(self.settings.out, f"{self.settings.run_name()}-{data_name(self.settings.data)}")
 
     def output(self, names: Collection[str]) -> Output:
-        inputs = input_paths(self.settings.as_config())
-        return Output(self.folder(), names=names, overwrite=self.settings.overwrite, inputs=inputs)
+        return Output(
+            self.folder(),
+            names=names,
+            overwrite=self.settings.overwrite,
+            inputs=input_paths(self.settings.as_config()),
+            spare_other_tasks=self.settings.spare_other_tasks,
+        )
 
 
 def run_task(run: Run) -> dict[str, Any]:

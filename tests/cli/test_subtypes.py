@@ -76,6 +76,21 @@ def test_inspect_prints_users_text_as_it_is_and_writes_nothing(cli, cohort):
     assert [path.name for path in Path().iterdir()] == ["data"]
 
 
+@pytest.mark.parametrize("flags", [(), ("overwrite=true",), ("-m", "overwrite=true")])
+def test_inspect_never_replaces_a_fit(cli, fitted, flags):
+    shutil.copytree(fitted[0], "run")
+    before = {path: path.is_file() and path.read_bytes() for path in Path("run").rglob("*")}
+    assert "run holds the results of another task" in cli.error("task=inspect", "out=run", *flags)
+    assert {path: path.is_file() and path.read_bytes() for path in Path("run").rglob("*")} == before
+
+
+def test_inspect_replaces_its_own_tables_if_asked(cli):
+    cli("task=inspect", "out=out")
+    assert "overwrite=true" in cli.error("task=inspect", "out=out")
+    cli("task=inspect", "data.n_patients=50", "out=out", "overwrite=true")
+    assert cli.metrics("out") == {"n_patients": 50}
+
+
 def test_one_new_patient_with_one_omic_and_other_feature_names(cli, cohort, fitted):
     one = cohort.select(["P07"]).select_omics(["mrna"])
     names = pd.Series({f"gene{name}": name for name in one.omics["mrna"].columns}, name="trained")

@@ -66,7 +66,12 @@ def run_batch(batch: Batch, launcher_options: Sequence[str], terminal: Terminal)
     keys = [key for job in jobs.values() for key in job.cells]
     inputs = {path for job in jobs.values() for path in input_paths(job.config)}
     with Output(
-        batch.folder, names=batch.output_names, overwrite=overwrite, inputs=inputs, parts=keys
+        batch.folder,
+        names=batch.output_names,
+        overwrite=overwrite,
+        inputs=inputs,
+        parts=keys,
+        spare_other_tasks=batch.settings.spare_other_tasks,
     ) as output:
         store = (output.work / "cells" if batch.jobs_have_folders else output.resumable).absolute()
         store.mkdir(exist_ok=True)

@@ -6,7 +6,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -23,6 +23,10 @@ Config = dict[str, Any]
 @dataclass(kw_only=True)
 class Settings:
     """A task adds its own options in a subclass."""
+
+    spare_other_tasks: ClassVar[bool] = (
+        False  # whether overwrite=true leaves the results of other tasks alone
+    )
 
     task: str
     data: dict[str, Any]  # a loader's name, _target_ and arguments, and the options of `CommonData`

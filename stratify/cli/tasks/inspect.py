@@ -4,14 +4,17 @@ from typing import Any
 
 from stratify.cli.cohorts import read_data
 from stratify.cli.output import write_json
-from stratify.cli.results import OUTPUT_NAMES, write_config, write_tables
+from stratify.cli.results import write_config, write_tables
 from stratify.cli.run import Run
 from stratify.cli.settings.schema import Settings
 from stratify.data.inspection import describe
 from stratify.report.tables import with_index_as_columns
 
-# The options of task=fit are accepted, and have no effect.
-TaskSettings = Settings
+
+class TaskSettings(Settings):
+    """The options of task=fit are accepted, and have no effect. Its out= and overwrite=true do that fit no harm."""
+
+    spare_other_tasks = True
 
 
 def run_task(run: Run[TaskSettings]) -> dict[str, Any]:
@@ -28,7 +31,7 @@ def run_task(run: Run[TaskSettings]) -> dict[str, Any]:
                 with_index_as_columns(table) if table.index.name else table, title.capitalize()
             )
     if run.settings.out is not None:
-        with run.output(OUTPUT_NAMES) as output:
+        with run.output(["tables", "metrics.json", "config.yaml"]) as output:
             write_tables(tables, output.staged)
             write_json(output.staged / "metrics.json", metrics)
             write_config(run.settings, output.staged)
