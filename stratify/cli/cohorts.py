@@ -34,5 +34,9 @@ def load_all_patients(data: Config, known_features: Sequence[str] = ()) -> Cohor
         cohort = read_cohort(**arguments, omics=omics, known_features=known_features)
     else:
         cohort = loader(**arguments)
+        if not isinstance(cohort, Cohort):
+            raise InputError(
+                f"{owner}: {data['_target_']} must return a stratify.Cohort, not a {type(cohort).__name__}."
+            )
         cohort = cohort if omics is None else cohort.select_omics(omics)
     return cohort.where(data["where"] or {})

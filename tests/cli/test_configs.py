@@ -61,6 +61,36 @@ def test_a_users_own_experiment_is_found(cli, place, flags):
     assert "icluf_paper, mine, scfa_paper" in cli.error(*flags, "experiment=mien")
 
 
+def test_a_group_inside_a_group_is_chosen_by_its_path(cli):
+    cli.write_config(
+        "configs/method/mine.yaml", "defaults: [{kernel: a}]\nname: mine\n_target_: stratify.ICluF\n"
+    )
+    for name, width in (("a", 1), ("b", 2)):
+        cli.write_config(f"configs/method/kernel/{name}.yaml", f"width: {width}\n")
+    assert cli.config("method=mine")["method"]["kernel"] == {"width": 1}
+    assert cli.config("method=mine", "method/kernel=b")["method"]["kernel"] == {"width": 2}
+    assert "no method/kernel=c. Choose from: a, b." in cli.error("method=mine", "method/kernel=c")
+
+
+@pytest.mark.parametrize("target", ["my_loader", "my_loader.load"])
+def test_a_loader_that_gives_no_cohort_gets_one_line(cli, target):
+    Path("my_loader.py").write_text("def load():\n    return {}\n")
+    cli.write_config("configs/data/mine.yaml", f"name: mine\n_target_: {target}\n")
+    assert "a stratify.Cohort" in cli.error("data=mine")
+
+
+@pytest.mark.parametrize("words", [(), ("-m", "k=2,3"), ("task=benchmark",)])
+def test_an_unknown_accelerator_never_falls_back_to_the_cpu(cli, words):
+    assert "choose auto, cpu or gpu" in cli.error(*words, "trainer.accelerator=cuda")
+    assert not list(Path().iterdir())
+
+
+def test_a_path_that_yaml_reads_as_a_number_is_still_a_path(cli, folder):
+    shutil.copytree(folder, "2020")
+    cli.write_config("configs/data/mine.yaml", "name: mine\n_target_: stratify.read_cohort\npath: 2020\n")
+    assert "mrna.tsv" in cli("task=inspect", "data=mine").out
+
+
 def test_the_working_directory_may_be_the_checkout(cli, monkeypatch):
     elsewhere = cli.config("method=snf")
     monkeypatch.chdir(SHIPPED.parent)
@@ -111,6 +141,14 @@ def test_a_fit_is_repeated_from_its_config(cli, first):
     assert cli.metrics("second") == cli.metrics(first)
     one, two = (yaml.safe_load(Path(out, "config.yaml").read_text()) for out in (first, "second"))
     assert two == one | {"out": "second", "overwrite": False}
+
+
+def test_a_run_of_the_first_release_is_repeated(cli, first):
+    file = first / "config.yaml"
+    file.write_text(file.read_text().replace("stratify.read_cohort", "stratify.data.read.read_cohort"))
+    assert "stratify.data.read." in file.read_text()
+    cli(*repeat(first), "out=second")
+    assert cli.metrics("second") == cli.metrics(first)
 
 
 def test_a_repeat_never_replaces_the_run_unasked(cli, first):

@@ -17,8 +17,6 @@ _POLL_SECONDS = 0.1
 def choose_device(accelerator: str) -> str:
     import torch
 
-    if accelerator not in ("auto", "cpu", "gpu"):
-        raise InputError(f"trainer.accelerator={accelerator}: choose auto, cpu or gpu.")
     if accelerator == "gpu" and not torch.cuda.is_available():
         raise InputError(
             "trainer=gpu, but PyTorch finds no GPU. Use trainer=cpu, or install a CUDA build of PyTorch."

@@ -20,6 +20,7 @@ from stratify.errors import InputError
 
 GROUPS = ("task", "method", "data", "trainer", "experiment")
 _HYDRA_KEY = re.compile(r"[\w.@/-]+", flags=re.ASCII)
+_GROUP_NAME = re.compile(r"\w+(/\w+)*")  # such as method, or method/kernel
 _EARLIER_RUN = "_earlier_run_"  # its name in Hydra's config store
 
 
@@ -68,7 +69,7 @@ class Configs:
         return cast(Config, resolve(_with_values(config, values))["method"])
 
     def _is_group_choice(self, option: Option) -> bool:
-        if option.name in PATHS or not option.name.isidentifier() or isinstance(option.value, dict):
+        if option.name in PATHS or not _GROUP_NAME.fullmatch(option.name) or isinstance(option.value, dict):
             return False
         return any((folder / option.name).is_dir() for folder in self._folders)
 
@@ -84,7 +85,7 @@ class Configs:
         try:
             return self._composed(groups, ())
         except InputError:
-            others = [group for group in groups if group.name != "method"]
+            others = [group for group in groups if group.name.partition("/")[0] != "method"]
             if len(others) < len(groups) and "method" not in self._compose(others):
                 raise InputError(
                     "method= belongs to task=fit. A benchmark takes 'methods=[A,B]', task=predict uses the "

@@ -80,6 +80,8 @@ def read_settings(config: Config) -> Settings:
     values = validate(schema, {n: v for n, v in config.items() if n in names}, f"task={config['task']}")
     values["data"] = _validate_data(values["data"])
     values["trainer"] = {"accelerator": "auto"} | values["trainer"]
+    if (accelerator := values["trainer"]["accelerator"]) not in ("auto", "cpu", "gpu"):
+        raise InputError(f"trainer.accelerator={accelerator}: choose auto, cpu or gpu.")
     return schema(**values, extra={name: value for name, value in config.items() if name not in names})
 
 
@@ -96,6 +98,8 @@ def resolve(config: Config) -> Config:
 
 def _validate_data(data: Config) -> Config:
     owner, loader, options = split_target("data", data)
+    if not callable(loader):
+        raise InputError(f"{owner}: {data['_target_']} must be a function that returns a stratify.Cohort.")
     common = {name: options.pop(name) for name in COMMON_DATA_OPTIONS if name in options}
     common = asdict(CommonData(**validate(CommonData, common, owner, "data.")))
     parameters = dict(inspect.signature(loader).parameters)

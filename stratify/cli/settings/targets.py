@@ -10,13 +10,16 @@ from hydra.utils import get_object, instantiate
 
 from stratify.errors import InputError
 
+# Targets in the config.yaml of a run of version 0.1.0, and where they are now.
+_MOVED = {"stratify.data.read.read_cohort": "stratify.read_cohort"}
+
 
 def locate(name: str) -> Any:
     """What a dotted name stands for. Modules in the working directory count."""
     if not str(name).startswith("stratify.") and str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
     try:
-        return get_object(str(name))
+        return get_object(_MOVED.get(str(name), str(name)))
     except (ImportError, ValueError) as error:
         raise InputError(
             f"Cannot import {name}: {error.__cause__ or error}. Write MODULE.CLASS, for a module that is "

@@ -4,6 +4,7 @@ import difflib
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import MISSING, field, fields, make_dataclass
 from inspect import Parameter
+from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Union, get_args, get_origin, get_type_hints
 
@@ -67,7 +68,7 @@ def unknown_option(name: str, known: Iterable[str], owner: str) -> InputError:
 
 def _config_type(annotation: Any) -> Any:
     """An annotation as OmegaConf can express it. Any lets every value pass."""
-    kind, *others = _alternatives(annotation)
+    kind, *others = dict.fromkeys(str if member is Path else member for member in _alternatives(annotation))
     origin, items = get_origin(kind), get_args(kind)
     if others:
         return Any
