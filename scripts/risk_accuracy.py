@@ -86,7 +86,7 @@ def risks(train: Cohort, test: Cohort, methods: list[str], seed: int) -> Iterato
         yield "CoxRisk, omics", stratify.CoxRisk(random_state=seed).fit(train).predict(test).to_numpy()
         model = stratify.CoxRisk(covariates=usual_covariates(train.clinical), random_state=seed).fit(train)
         yield "CoxRisk, omics and clinical", model.predict(test).to_numpy()
-        yield "Cox, clinical", model.clinical_model_.log_risk(test.clinical).cpu().numpy()
+        yield "Cox, clinical", model.clinical_model_(test.clinical).cpu().numpy()
         if "coxnet" in methods:
             yield "Coxnet, omics and clinical", coxnet(model, train, test)
 

@@ -1,0 +1,33 @@
+"""Each script of accuracy figures runs, here on one small generated cohort."""
+
+import runpy
+from pathlib import Path
+
+import pytest
+
+from stratify.data.synthetic import make_cohort
+
+SCRIPTS = Path(__file__).parents[1] / "scripts"
+
+
+@pytest.fixture(scope="module")
+def cohort():
+    return make_cohort(100, 2, n_features=(30, 20), separation=2)
+
+
+def script(name):
+    return runpy.run_path(str(SCRIPTS / f"{name}_accuracy.py"))
+
+
+def test_every_risk_gets_a_c_index(cohort):
+    risk = script("risk")
+    train, test = cohort.select(cohort.patients[:70]), cohort.select(cohort.patients[70:])
+    scores = {name: risk["c_index"](values, test) for name, values in risk["risks"](train, test, ["cox"], 0)}
+    assert list(scores) == ["CoxRisk, omics", "CoxRisk, omics and clinical", "Cox, clinical"]
+    assert all(0 < score < 1 for score in scores.values())
+
+
+def test_subtypes_are_scored_against_the_labels(cohort):
+    subtype, learned = script("subtype"), script("learned")
+    model = learned["ICluF"](subtype["known_k"](cohort))
+    assert learned["aris"](cohort, {"icluf": model}) == {"icluf": subtype["ari"](cohort, model.labels_)}
