@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from stratify.data.clinical.columns import find_column, level_key, tidy_clinical
-from stratify.data.clinical.endpoints import check_unit, is_survival_column
+from stratify.data.clinical.endpoints import check_unit
 from stratify.data.clinical.id_column import find_id_column, index_by_column, is_id_name
 from stratify.data.ids import no_shared_patient, one_row_per_patient, patient_ids
+from stratify.data.leaks import refuse_outcome_names
 from stratify.data.matrix import numeric_frame
 from stratify.data.prepare.kinds import check_kind
 from stratify.data.scverse import scverse_tables
@@ -47,7 +48,7 @@ class Cohort:
         self.omics: dict[str, pd.DataFrame] = {}
         frames = _with_ids(omics, clinical)
         for name, frame in frames.items():
-            _refuse_outcomes(frame.columns, self.sources[name])
+            refuse_outcome_names(frame.columns, self.sources[name])
             frame, set_aside = one_row_per_patient(frame, self.sources[name])
             self.omics[name] = numeric_frame(frame, self.sources[name])
             self.notes += set_aside
@@ -251,19 +252,6 @@ def _with_ids(omics: Mapping[str, Any], clinical: Any) -> dict[str, pd.DataFrame
             values = pd.DataFrame(values, index=ids, copy=False)
         frames[name] = values
     return frames
-
-
-def _refuse_outcomes(features: pd.Index, source: str) -> None:
-    """Survival or labels among the features would leak into the fit. They stand at either end of a table."""
-    ends = [str(name) for name in features[:100].append(features[100:][-100:])]
-    survival = [name for name in ends if is_survival_column(name)]
-    # One name alone, such as DSS, can be a gene.
-    outcomes = (survival if len(survival) > 1 else []) + [name for name in ends if name.lower() == "label"]
-    if outcomes:
-        raise InputError(
-            f"{source} is read as an omic, but has the clinical columns {examples(outcomes)}. Keep those in "
-            "the clinical table: in a folder, that is a file with 'clinical' in its name."
-        )
 
 
 def _indexed_by_id(clinical: pd.DataFrame, ids: pd.Index) -> pd.DataFrame:
