@@ -2,12 +2,14 @@
 
 import hashlib
 import json
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 
 from stratify import __version__
 from stratify.cli.settings.options import INPUT_PATHS
 from stratify.cli.settings.schema import Config
+from stratify.errors import InputError
 
 # These say where a run happens and where it writes, which does not change its results.
 _WITHOUT_EFFECT = ("out", "overwrite", "gpus")
@@ -21,10 +23,26 @@ def input_paths(config: Config) -> list[Path]:
 def fingerprint(config: Config) -> str:
     """Equal for two runs only if their settings, the contents of their inputs and the version are."""
     relevant = {name: value for name, value in config.items() if name not in _WITHOUT_EFFECT}
-    files = [file for path in input_paths(config) for file in (path, *sorted(path.glob("*")))]
+    files = [file for path in input_paths(config) for file in _files_at(path)]
     contents = [(file.name, _digest(file, file.stat().st_mtime_ns)) for file in files if file.is_file()]
     text = json.dumps([__version__, relevant, contents], sort_keys=True, default=str)
     return hashlib.sha256(text.encode()).hexdigest()[:16]
+
+
+def _files_at(path: Path) -> list[Path]:
+    """The file or folder, and whatever else reading it as a cohort depends on."""
+    from stratify.data.io.folder import MANIFEST, scan  # loads pandas, which `--cfg job` does without
+
+    files = {
+        path,
+        path.parent / MANIFEST,
+        *path.glob("*"),
+        *path.glob("case_lists/*"),
+        *path.glob("*panel*/*"),
+    }
+    with suppress(InputError):  # it may be a model or a folder of cohorts; a bad cohort fails when it is read
+        files.update(scan(path).files)
+    return sorted(files)
 
 
 @lru_cache(maxsize=1024)

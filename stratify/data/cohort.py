@@ -10,10 +10,11 @@ import pandas as pd
 from stratify.data.clinical.columns import find_column, level_key, tidy_clinical
 from stratify.data.clinical.endpoints import check_unit
 from stratify.data.clinical.id_column import find_id_column, index_by_column, is_id_name
-from stratify.data.ids import no_shared_patient, one_row_per_patient, patient_ids
+from stratify.data.ids import no_shared_patient, patient_ids
 from stratify.data.leaks import refuse_outcome_names
-from stratify.data.matrix import numeric_frame
-from stratify.data.prepare.kinds import check_kind
+from stratify.data.matching import match_patients, rows_for
+from stratify.data.matrix import numeric_frame, without_blank_profiles
+from stratify.data.prepare.kinds import GENOMIC_NAME, check_kind
 from stratify.data.scverse import scverse_tables
 from stratify.data.wording import count, examples
 from stratify.errors import InputError
@@ -45,19 +46,28 @@ class Cohort:
         )
         self.formats = {name: getattr(table, "attrs", {}).get("format") for name, table in omics.items()}
         self.notes = list(notes)
+        self.manifest: dict[str, Any] = {}  # how files were read, in the form of cohort.yaml
         self.omics: dict[str, pd.DataFrame] = {}
         frames = _with_ids(omics, clinical)
         for name, frame in frames.items():
             refuse_outcome_names(frame.columns, self.sources[name])
-            frame, set_aside = one_row_per_patient(frame, self.sources[name])
+        ids = pd.Index([name for frame in frames.values() for name in frame.index])
+        tables = {} if clinical is None else {self.sources["clinical"]: _indexed_by_id(clinical, ids)}
+        matched, clinical, set_aside = match_patients(frames, self.sources, tables)
+        self.notes += set_aside
+        self.kinds = {
+            match_omic_name(name, omics): check_kind(kind, name) for name, kind in (kinds or {}).items()
+        }
+        for name, frame in matched.items():
             self.omics[name] = numeric_frame(frame, self.sources[name])
-            self.notes += set_aside
-        self.kinds = {self._omic_name(name): check_kind(kind, name) for name, kind in (kinds or {}).items()}
+            if self.kinds.get(name) != "binary" and not GENOMIC_NAME.search(name):
+                self.omics[name], blank = without_blank_profiles(self.omics[name], self.sources[name])
+                self.notes += blank
         self._refuse_unrelated_omics()
 
         first, *others = (frame.index for frame in self.omics.values())
         patients = first.append(others).unique()
-        if all(pd.api.types.is_integer_dtype(frame.index) for frame in frames.values()):
+        if pd.api.types.is_integer_dtype(ids) and patients.str.fullmatch(r"0|-?[1-9]\d*").all():
             patients = patients.astype(np.int64)
             self.omics = {n: f.set_axis(f.index.astype(np.int64), copy=False) for n, f in self.omics.items()}
         self._keep(patients.rename("patient"), None)
@@ -135,7 +145,11 @@ class Cohort:
         """The same omics with another clinical table."""
         cohort = self._copy()
         cohort.time_unit = clinical.attrs.get("time_unit") or self.time_unit
-        cohort._attach(clinical)
+        table, notes = rows_for(
+            self.patients, _indexed_by_id(clinical, self.patients), self.sources["clinical"]
+        )
+        cohort.notes += notes
+        cohort._attach(table)
         return cohort
 
     def __len__(self) -> int:
@@ -185,12 +199,9 @@ class Cohort:
 
     def _attach(self, clinical: pd.DataFrame) -> None:
         source, ids = self.sources["clinical"], self.patients.astype(str)
-        if not isinstance(clinical, pd.DataFrame):
-            raise InputError("clinical must be a DataFrame. Read a file with stratify.read_clinical.")
-        table = tidy_clinical(_indexed_by_id(clinical, ids), source, time_unit=self.time_unit)
+        table = tidy_clinical(clinical, source, time_unit=self.time_unit)
         self.time_unit = table.attrs.get("time_unit")
         self.notes += [note for note in table.attrs.get("notes", ()) if note not in self.notes]
-        table, _ = one_row_per_patient(table, source, keep_normal=True)
         absent = ids[~ids.isin(table.index)]
         if len(absent) == len(ids):
             raise no_shared_patient(source, table.index, self.sources[next(iter(self.omics))], ids)
@@ -256,6 +267,9 @@ def _with_ids(omics: Mapping[str, Any], clinical: Any) -> dict[str, pd.DataFrame
 
 def _indexed_by_id(clinical: pd.DataFrame, ids: pd.Index) -> pd.DataFrame:
     """A table straight from pandas.read_csv has its ids in a column, and row numbers that can look like ids."""
+    if not isinstance(clinical, pd.DataFrame):
+        raise InputError("clinical must be a DataFrame. Read a file with stratify.read_clinical.")
+    ids = patient_ids(ids).unique()
     if clinical.index.name is not None or not pd.api.types.is_integer_dtype(clinical.index):
         return clinical
     if (position := find_id_column(clinical, ids)) is None:

@@ -13,8 +13,9 @@ from pathlib import Path
 import pandas as pd
 
 from stratify.data.clinical.columns import tidy_clinical
+from stratify.data.clinical.rows import one_row_per_patient
 from stratify.data.cohort import Cohort
-from stratify.data.ids import one_row_per_patient, patient_ids
+from stratify.data.ids import patient_ids
 from stratify.data.io.cache import Tables, cache_folder, cached, check_hash, download, download_bar
 from stratify.data.io.read import read_clinical, read_omic
 from stratify.data.io.tables import read_text_table
@@ -150,7 +151,7 @@ def _build_tcga(name: str, hashes: pd.Series, scratch: Path) -> Tables:
     }
     if name == "BRCA":
         labels = read_text_table(_download_blob(*TCGA_BRCA_LABELS, scratch)).set_axis(["id", "label"], axis=1)
-        tables["labels"], _ = one_row_per_patient(labels.set_index("id"), "The BRCA labels")
+        tables["labels"], _ = one_row_per_patient(labels.set_index("id"), "The BRCA labels", {})
     return tables
 
 

@@ -1,10 +1,11 @@
-"""From sample ids to patients. TCGA barcodes are resolved; all other ids stay as typed."""
+"""Patient ids: TCGA barcodes, and one id that tables spell in several ways."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from itertools import combinations
 
-import numpy as np
 import pandas as pd
 
 from stratify.data.wording import count, examples
@@ -13,77 +14,55 @@ from stratify.errors import InputError
 BARCODE = re.compile(
     r"TCGA[-._](\w\w)[-._]([A-Z0-9]{4})(?:[-._](\d\d)([A-Z]?(?:[-._].*)?))?", flags=re.IGNORECASE
 )
-PRIMARY_TYPES = ("01", "03", "09")  # solid tumour, blood, bone marrow
-
-
-@dataclass(frozen=True, order=True)
-class Sample:
-    """Sorts a patient's samples with the one to use first."""
-
-    normal: bool
-    secondary: bool
-    name: str
-    patient: str
-
-
-def parse_sample(name: str) -> Sample:
-    match = BARCODE.fullmatch(name)
-    if not match:
-        return Sample(False, False, name, name)
-    site, participant, sample_type, rest = (part.upper() for part in match.groups(""))
-    patient = f"TCGA-{site}-{participant}"
-    return Sample(
-        normal=sample_type[:1] in ("1", "2"),
-        secondary=sample_type not in PRIMARY_TYPES,
-        name=f"{patient}-{sample_type}{re.sub('[._]', '-', rest)}",
-        patient=patient,
-    )
+R_PREFIX = re.compile(r"^x(?=[\d_.])")
+NUMBER = re.compile(r"0*(\d+?)(?:\.0)?")
 
 
 def patient_ids(ids: Iterable[object]) -> pd.Index:
     """The patient that each id stands for, as text."""
-    names = map(str, ids)
-    return pd.Index([parse_sample(n).patient if BARCODE.match(n) else n for n in names], dtype=object)
+    matches = ((name, BARCODE.fullmatch(name)) for name in map(str, ids))
+    return pd.Index([f"TCGA-{m[1]}-{m[2]}".upper() if m else name for name, m in matches], dtype=object)
 
 
-def one_row_per_patient(
-    frame: pd.DataFrame, source: str, *, keep_normal: bool = False, samples: dict[str, Sample] | None = None
-) -> tuple[pd.DataFrame, list[str]]:
-    """Index a table by patient, and say what was set aside. `samples` is a study's own list of samples."""
-    names = [str(name) for name in frame.index]
-    unnamed = frame.index.to_frame().isna().any(axis=1).sum() + names.count("")
-    if unnamed:
-        raise InputError(f"{source} has {count(unnamed, 'sample')} without an id. Name or remove them.")
-    if not samples and not any(map(BARCODE.match, names)):
-        _refuse_repeats(pd.Index(names), source)
-        return frame.set_axis(pd.Index(names, dtype=object), copy=False), []
-
-    parsed = [(samples or {}).get(name) or parse_sample(name) for name in names]
-    _refuse_repeats(pd.Index([sample.name for sample in parsed]), source)
-    usable = [row for row, sample in enumerate(parsed) if keep_normal or not sample.normal]
-    if not usable:
-        raise InputError(f"{source} holds only normal tissue, such as {names[0]!r}. Give tumour samples.")
-    chosen = {parsed[row].patient: row for row in sorted(usable, key=parsed.__getitem__, reverse=True)}
-    rows = np.sort(list(chosen.values()))
-
-    notes = []
-    if normal := len(parsed) - len(usable):
-        notes.append(f"{source}: set aside {count(normal, 'sample')} of normal tissue.")
-    if further := len(usable) - len(rows):
-        notes.append(
-            f"{source}: set aside {count(further, 'further sample')} of the same patients "
-            "(the primary tumour is kept, then the first id in alphabetical order)."
-        )
-    kept = frame if len(rows) == len(frame) else frame.take(rows)
-    return kept.set_axis(pd.Index([parsed[row].patient for row in rows]), copy=False), notes
+def id_key(name: str) -> str:
+    """An id without what programs change in passing: letter case, Unicode form, R's X and dots, leading zeros."""
+    key = R_PREFIX.sub("", re.sub(r"\W", ".", unicodedata.normalize("NFKC", name).strip().casefold()))
+    return number[1] if (number := NUMBER.fullmatch(key)) else key
 
 
-def _refuse_repeats(ids: pd.Index, source: str) -> None:
-    if not ids.is_unique:
-        raise InputError(
-            f"{source} has duplicate patient ids: {examples(ids[ids.duplicated()].unique())}. "
-            "Keep one sample for each patient, or give each its own id."
-        )
+def common_spellings(
+    tables: Mapping[str, Iterable[str]], fixed: Iterable[str] = ()
+) -> tuple[dict[str, str], list[str]]:
+    """The spelling to use in place of each id that another table spells better, and a note.
+
+    Two spellings within one table are two patients. Ids that are `fixed` keep theirs.
+    """
+    ids, fixed = {source: set(names) for source, names in tables.items()}, set(fixed)
+    n_tables = Counter(name for names in ids.values() for name in names)
+    if any(len(names) == len(n_tables) for names in ids.values()):
+        return {}, []
+
+    def least_changed(name: str) -> tuple[object, ...]:
+        composed = unicodedata.normalize("NFC", name)
+        from_r = bool(R_PREFIX.match(name.lower())) + name.count(".")
+        return name not in fixed, from_r, -len(composed), -n_tables[name], name != composed, name
+
+    typed = [name for name in n_tables if not BARCODE.fullmatch(name)]
+    spellings: dict[str, str] = {}
+    for group in _alike(typed, id_key):
+        if all(len(names.intersection(group)) <= 1 for names in ids.values()):
+            best, *others = sorted(group, key=least_changed)
+            spellings |= dict.fromkeys(others, best)
+    ids = {source: {spellings.get(name, name) for name in names} for source, names in ids.items()}
+    for group in _alike((name for name in typed if name not in spellings), _letters_and_numbers):
+        _refuse_near_match(sorted(group), ids)
+    if not spellings:
+        return {}, []
+    example = min(spellings)
+    return spellings, [
+        f"Joined {count(len(spellings), 'id')} that the tables spell differently, such as {example!r} "
+        f"to {spellings[example]!r}."
+    ]
 
 
 def no_shared_patient(source: str, ids: pd.Index, other: str, other_ids: pd.Index) -> InputError:
@@ -91,3 +70,26 @@ def no_shared_patient(source: str, ids: pd.Index, other: str, other_ids: pd.Inde
         f"{source} shares no patient with {other}: its ids look like {examples(ids[:1])}, "
         f"theirs like {examples(other_ids[:1])}. Use the same ids in every file."
     )
+
+
+def _alike(names: Iterable[str], key: Callable[[str], Hashable]) -> list[list[str]]:
+    groups = defaultdict(list)
+    for name in names:
+        groups[key(name)].append(name)
+    return sorted(group for group in groups.values() if len(group) > 1)
+
+
+def _letters_and_numbers(name: str) -> tuple[str, ...]:
+    return tuple(part.lstrip("0") for part in re.findall(r"\d+|[^\W\d_]+", id_key(name)))
+
+
+def _refuse_near_match(group: list[str], ids: Mapping[str, set[str]]) -> None:
+    """Ids such as S-01 and S_1, which no table has side by side, may be one patient or two."""
+    for pair in combinations(group, 2):
+        if not any(names.issuperset(pair) for names in ids.values()):
+            first, second = (next(source for source in ids if name in ids[source]) for name in pair)
+            if ids[first] & ids[second]:  # otherwise they share no patient, which has its own error
+                raise InputError(
+                    f"{first} has the id {pair[0]!r} and {second} has {pair[1]!r}, which nearly match. "
+                    "Spell them alike if they are one patient, and otherwise rename one."
+                )

@@ -6,6 +6,8 @@ import pandas as pd
 from stratify.data.clinical.survival import has_survival, survival_of
 from stratify.data.clinical.variables import column_type
 from stratify.data.cohort import Cohort
+from stratify.data.io.formats.rules import as_yaml
+from stratify.data.prepare.kinds import KINDS
 from stratify.data.prepare.preprocessor import Preprocessor
 from stratify.data.prepare.statistics import column_range, gap_counts
 from stratify.data.wording import count, examples
@@ -42,6 +44,15 @@ def describe(cohort: Cohort) -> dict[str, pd.DataFrame]:
     if notes:
         tables["notes"] = pd.DataFrame({"note": notes}, index=range(1, len(notes) + 1))
     return tables
+
+
+def manifest_text(cohort: Cohort, omics: pd.DataFrame) -> str:
+    """The cohort.yaml that states how a cohort's files were read, with the kinds that `describe` found."""
+    if not cohort.manifest:
+        return ""
+    kinds = {name: {"kind": kind} for name, kind in omics["kind"].items() if kind in KINDS}
+    entries = {name: entry | kinds.get(name, {}) for name, entry in cohort.manifest["omics"].items()}
+    return as_yaml(cohort.manifest | {"omics": entries})
 
 
 def _describe_omic(cohort: Cohort, name: str, notes: list[str]) -> dict[str, object]:

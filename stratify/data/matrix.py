@@ -6,10 +6,12 @@ import numpy as np
 import pandas as pd
 
 from stratify.data.limits import check_size
-from stratify.data.wording import examples
+from stratify.data.wording import count, examples
 from stratify.errors import InputError
 
 BLOCK_VALUES = 1 << 17  # stays in the processor's cache
+MAX_CALL = 10  # whole numbers up to here can be calls or copy numbers
+MIN_MEASURED = 10  # where a usual patient has fewer values that are not zero, one may well have none
 
 
 def row_blocks(values: np.ndarray) -> Iterator[slice]:
@@ -40,6 +42,26 @@ def numeric_frame(frame: pd.DataFrame, source: str) -> pd.DataFrame:
                 "give the values before the logarithm."
             )
     return pd.DataFrame(values, index=frame.index, columns=frame.columns.astype(str), copy=False)
+
+
+def without_blank_profiles(frame: pd.DataFrame, source: str) -> tuple[pd.DataFrame, list[str]]:
+    """A row of zeros among measurements was filled in for a sample never measured. Among calls it is a result."""
+    values = frame.to_numpy()
+    rows = np.flatnonzero(~(np.abs(values[:, :: 1 + values.shape[1] // 32]) > 0).any(axis=1))
+    rows = np.array([row for row in rows if np.fmax.reduce(np.abs(values[row])) == 0], dtype=np.intp)
+    if not 0 < len(rows) < len(values):
+        return frame, []
+    others = np.setdiff1d(np.arange(len(values)), rows)
+    sizes = np.nan_to_num(np.abs(values[others[:: 1 + len(others) // 50]]))
+    are_calls = sizes.max() <= MAX_CALL and not (sizes % 1).any()
+    if are_calls or np.median(np.count_nonzero(sizes, axis=1)) < MIN_MEASURED:
+        return frame, []
+    frame = frame.copy()
+    frame.iloc[rows] = np.nan
+    return frame, [
+        f"{source}: all values are zero for {count(len(rows), 'patient')}, counted as lacking this omic: "
+        f"{examples(frame.index[rows])}."
+    ]
 
 
 def _text_error(frame: pd.DataFrame, source: str) -> InputError:

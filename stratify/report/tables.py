@@ -6,8 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-_FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")  # the last four are their full-width forms
-_HARMLESS = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|[+-]+")
+from stratify.data.escaping import escaped
 
 
 def write_table(frame: pd.DataFrame | pd.Series, path: str | Path) -> None:
@@ -33,5 +32,4 @@ def with_index_as_columns(frame: pd.DataFrame | pd.Series) -> pd.DataFrame:
 def _as_text(value: Any) -> Any:
     if not isinstance(value, str):
         return value
-    value = re.sub(r"[\t\r\n]", " ", value)  # each would start a new cell, which could be a formula
-    return "'" + value if _FORMULA.match(value) and not _HARMLESS.fullmatch(value) else value
+    return escaped(re.sub(r"[\t\r\n]", " ", value))  # each would start a new cell, which could be a formula

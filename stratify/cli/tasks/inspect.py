@@ -7,7 +7,8 @@ from stratify.cli.output import write_json
 from stratify.cli.results import write_config, write_tables
 from stratify.cli.run import Run
 from stratify.cli.settings.schema import Settings
-from stratify.data.inspection import describe
+from stratify.data.inspection import describe, manifest_text
+from stratify.data.io.formats.rules import MANIFEST
 from stratify.report.tables import with_index_as_columns
 
 
@@ -30,6 +31,8 @@ def run_task(run: Run[TaskSettings]) -> dict[str, Any]:
             run.terminal.table(
                 with_index_as_columns(table) if table.index.name else table, title.capitalize()
             )
+    if manifest := manifest_text(cohort, tables["omics"]):
+        run.terminal.print(f"\nThe files were read as this {MANIFEST} would state it:\n\n{manifest}")
     if run.settings.out is not None:
         with run.output(["tables", "metrics.json", "config.yaml"]) as output:
             write_tables(tables, output.staged)

@@ -3,16 +3,16 @@
 import re
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
-from stratify.data.clinical.columns import MISSING, tidy_clinical, with_unique_names
+from stratify.data.clinical.columns import MISSING
 from stratify.data.clinical.endpoints import column_key
 from stratify.data.clinical.id_column import find_id_column, index_by_column, is_attribute
-from stratify.data.ids import BARCODE, Sample, one_row_per_patient, parse_sample
-from stratify.data.io.formats.numbers import decimal_mark, is_number, plain_number
+from stratify.data.ids import BARCODE
+from stratify.data.io.formats.numbers import decimal_mark, is_number, plain_number, shown_mark
 from stratify.data.io.tables import read_text_table
+from stratify.data.samples import PATIENT_COLUMN
 from stratify.data.wording import examples
 from stratify.errors import InputError
 
@@ -45,35 +45,21 @@ def index_by_id(cells: pd.DataFrame, source: str, samples: Iterable[str] = ()) -
     return table
 
 
-def study_samples(tables: Iterable[pd.DataFrame]) -> dict[str, Sample]:
-    """Each sample's patient, from a table with both ids, as cBioPortal's data_clinical_sample.txt."""
-    for table in tables:
-        columns = {column_key(name): column for name, column in table.items()}
-        if "sampleid" in columns and "patientid" in columns:
-            types = columns.get("sampletype", columns["sampleid"].str[:0]).str.lower()
-            return {
-                name: Sample("normal" in kind, "primary" not in kind, name, parse_sample(patient).patient)
-                for name, patient, kind in zip(columns["sampleid"], columns["patientid"], types, strict=True)
-                if patient and not BARCODE.fullmatch(name)
-            }
-    return {}
-
-
-def join_clinical(
-    tables: dict[str, pd.DataFrame], samples: dict[str, Sample], **options: Any
-) -> pd.DataFrame:
-    """One tidy row for each patient. A value that is in several tables comes from the first."""
-    joined = None
-    for source, table in tables.items():
-        table, _ = one_row_per_patient(table[table.index != ""], source, keep_normal=True, samples=samples)
-        table = with_unique_names(table)
-        if joined is not None:
-            shared = table.columns.intersection(joined.columns)
-            further = table.loc[~table.index.isin(joined.index), shared]
-            joined = pd.concat([joined.astype(object), further.astype(object)])
-            table = joined.join(table.drop(columns=shared))
-        joined = table
-    return tidy_clinical(joined, " and ".join(tables), **options)
+def indexed_tables(cells: dict[str, pd.DataFrame], samples: list[str]) -> dict[str, pd.DataFrame]:
+    """Index each table by the column that holds the omics' samples, or else their patients in another table."""
+    named = set(samples)
+    for table in cells.values():
+        if len(cells) > 1 and (position := find_id_column(table, samples)) is not None:
+            rows = table[table.iloc[:, position].isin(named)]
+            patients = (column for name, column in rows.items() if PATIENT_COLUMN.fullmatch(column_key(name)))
+            if (column := next(patients, None)) is not None and column.name != table.columns[position]:
+                named = named | set(column)
+    tables = {}
+    for source, table in cells.items():
+        lists_samples = named == set(samples) or table.isin(samples).any(axis=None)
+        table = index_by_id(table, source, samples if lists_samples else named)
+        tables[source] = table[table.index != ""]
+    return tables
 
 
 def possible_ids(cells: pd.DataFrame, source: str) -> list[str]:
@@ -98,8 +84,11 @@ def _with_plain_numbers(table: pd.DataFrame, separator: str, source: str) -> pd.
         cells = table.iloc[:, position].unique()
         if all(is_number(cell) or MISSING.fullmatch(cell) for cell in cells):
             numeric[position] = cells
-    mark = decimal_mark((cell for cells in numeric.values() for cell in cells), separator, source) or "."
+    mark = shown_mark(cell for cells in numeric.values() for cell in cells) or (
+        "." if separator == "," else None
+    )
     table = table.copy()
     for position, cells in numeric.items():
-        table.isetitem(position, table.iloc[:, position].map({c: plain_number(c, mark) for c in cells}))
+        own = mark or decimal_mark(cells, separator, source) or "."
+        table.isetitem(position, table.iloc[:, position].map({c: plain_number(c, own) for c in cells}))
     return table

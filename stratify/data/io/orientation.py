@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 import pandas as pd
 
 from stratify.data.clinical.endpoints import column_key
-from stratify.data.ids import patient_ids
+from stratify.data.ids import id_key, patient_ids
 from stratify.data.io.formats.table import Table
 from stratify.data.prepare.features import feature_key
 from stratify.data.wording import examples
@@ -67,6 +67,7 @@ def orient(tables: Mapping[str, Table], patients: Iterable[str] = (), features: 
         lambda table: _rows_if(*(_share(axis, PUBLIC_SAMPLE) for axis in table.frame.axes)),
         lambda table: _by_known_features(table, features),
         lambda table: _rows_if(*(_share(axis, PUBLIC_FEATURE) for axis in table.frame.axes[::-1])),
+        lambda table: _by_other_spellings(table, known, tables.values()),
     ]
     likely: list[Rule] = [_by_names, lambda table: _by_shared_axis(table, tables.values())]
     for rule in (*certain, *likely):
@@ -141,6 +142,14 @@ def _by_known_patients(table: Table, known: set[str], tables: Iterable[Table]) -
         if known
         else None
     )
+
+
+def _by_other_spellings(table: Table, known: set[str], tables: Iterable[Table]) -> bool | None:
+    settled = (other for other in tables if other.patients_in_rows is not None)
+    keys = {id_key(name) for name in known.union(*map(_possible_patients, settled))}
+    if not keys:
+        return None
+    return _rows_if(*(_probe(axis).astype(str).map(id_key).isin(keys).mean() for axis in table.frame.axes))
 
 
 def _by_known_features(table: Table, keys: set[str]) -> bool | None:

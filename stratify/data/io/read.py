@@ -1,30 +1,40 @@
 """Read omics, clinical tables and cohort folders."""
 
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from stratify.data.clinical.columns import tidy_clinical
+from stratify.data.clinical.endpoints import column_key
+from stratify.data.clinical.rows import merge_repeats
 from stratify.data.cohort import Cohort, match_omic_name
-from stratify.data.ids import Sample, one_row_per_patient
-from stratify.data.io.clinical_files import (
-    index_by_id,
-    join_clinical,
-    possible_ids,
-    read_cells,
-    study_samples,
-)
+from stratify.data.escaping import unescaped
+from stratify.data.io.clinical_files import index_by_id, indexed_tables, possible_ids, read_cells
 from stratify.data.io.folder import SCVERSE, Folder, scan
-from stratify.data.io.formats.omic import read_table
+from stratify.data.io.formats.layout import GEO
 from stratify.data.io.formats.table import Table
 from stratify.data.io.formats.text import existing_file, suffix
+from stratify.data.io.omic_files import Contents, Omic, read_omics
 from stratify.data.io.orientation import orient, stated_orientation
+from stratify.data.io.panels import on_panels
+from stratify.data.matching import match_patients
 from stratify.data.matrix import numeric_frame
 from stratify.data.scverse import read_scverse
 from stratify.data.wording import count, examples
 from stratify.errors import InputError
+
+# What programs and spreadsheets add beside the samples.
+STATISTIC = re.compile(
+    r"(row|base|group)?(mean|average|avg|median|sd|std|stdev|var|variance|iqr|mad|cv|sum|total)(?!\d)"
+    r"(of|in|all|expr|tumou?r|normal|control|case|group|value|count|\Z).*"
+    r"|(log2?)?(fc|foldchange).*(?<!\d)|log2?(fc|foldchange).*|(adj|adjusted)?[pq](val|value|adj|adjust)|fdr|aveexpr"
+    r"|logcpm|lfcse|[tfz]?stat(istic)?|min|max"
+)
+SHORT_STATISTICS = ("t", "b", "f", "lr", "p", "q")  # these count only beside another
 
 
 def read_omic(path: str | Path, *, orientation: str | None = None) -> pd.DataFrame:
@@ -33,13 +43,13 @@ def read_omic(path: str | Path, *, orientation: str | None = None) -> pd.DataFra
     Set `orientation` to "patients_in_rows" or "features_in_rows" where the file does not show it.
     """
     path = existing_file(path)
-    tables, _ = _read_tables(path, path.name)
-    if len(tables) != 1:
-        raise InputError(f"{path.name} holds the omics {', '.join(tables)}. Read it with read_cohort.")
-    (table,) = tables.values()
-    _state(table, orientation)
-    orient({path.name: table})
-    return _patients_in_rows(table, path.name)
+    omics = read_omics(scan(path), []).omics
+    if len(omics) != 1:
+        raise InputError(f"{path.name} holds the omics {', '.join(omics)}. Read it with read_cohort.")
+    (omic,) = omics.values()
+    _state(omic.table, orientation or omic.rules.orientation)
+    orient({path.name: omic.table})
+    return on_panels(_patients_in_rows(omic), path)[0]
 
 
 def read_clinical(
@@ -60,8 +70,10 @@ def read_clinical(
     table = read_scverse(path)[1] if suffix(path) in SCVERSE else index_by_id(read_cells(path), path.name)
     if table is None:
         raise InputError(f"{path.name} has no clinical columns in obs.")
+    table, notes = merge_repeats(table[table.index != ""], path.name)
+    table.attrs["notes"] = notes
     return tidy_clinical(
-        table[table.index != ""],
+        table,
         path.name,
         endpoint=endpoint,
         time_unit=time_unit,
@@ -90,84 +102,65 @@ def read_cohort(
     `known_features` can stand in for it. The options for survival are those of `read_clinical`.
     """
     folder = scan(Path(path).expanduser())
-    tables, sources, annotations = _read_omics(folder, [omics] if isinstance(omics, str) else omics)
-    stated = orientation if isinstance(orientation, Mapping) else dict.fromkeys(tables, orientation)
-    for name, value in stated.items():
-        _state(tables[match_omic_name(name, tables)], value)
+    contents = read_omics(folder, [omics] if isinstance(omics, str) else list(omics or ()))
+    read, sources = contents.omics, {name: omic.source for name, omic in contents.omics.items()}
+    stated = orientation if isinstance(orientation, Mapping) else dict.fromkeys(read, orientation)
+    stated = {match_omic_name(name, read): value for name, value in stated.items()}
+    for name, omic in read.items():
+        # The option for all tables yields to a table's own entry in cohort.yaml.
+        own = stated.get(name) if isinstance(orientation, Mapping) else None
+        _state(omic.table, own or omic.rules.orientation or stated.get(name))
 
-    cells = {file.name: read_cells(file) for file in folder.clinical}
+    cells = _clinical_cells(folder, contents)
     listed = [name for source, table in cells.items() for name in possible_ids(table, source)]
-    orient({sources[name]: table for name, table in tables.items()}, listed, known_features)
-    frames = {name: _patients_in_rows(tables[name], sources[name]) for name in tables}
-    notes = folder.notes + [note for table in tables.values() for note in table.notes]
+    orient({omic.source: omic.table for omic in read.values()}, listed, known_features)
+    frames = {name: _patients_in_rows(omic, listed) for name, omic in read.items()}
+    notes = contents.notes + [note for omic in read.values() for note in omic.table.notes]
+    tables = indexed_tables(cells, [name for frame in frames.values() for name in frame.index])
+    tables |= contents.annotations
+    for name, omic in read.items():
+        frames[name], restricted = on_panels(frames[name], omic.files[0], tables.values())
+        notes += restricted
 
-    samples = study_samples(cells.values())
-    if not any(name in samples for frame in frames.values() for name in frame.index):
-        samples = {}
-    ids = [name for frame in frames.values() for name in frame.index]
-    clinical_tables = {
-        source: index_by_id(table, source, _with_patients(ids, samples, table))
-        for source, table in cells.items()
-    }
-    if samples:
-        for name, frame in frames.items():
-            frames[name], set_aside = one_row_per_patient(frame, sources[name], samples=samples)
-            notes += set_aside
-
-    clinical = None
-    if clinical_tables := clinical_tables | annotations:
-        sources["clinical"] = " and ".join(clinical_tables)
-        clinical = join_clinical(
-            clinical_tables,
-            samples,
+    frames, clinical, matched = match_patients(frames, sources, tables, by_patient=True)
+    if clinical is not None:
+        sources["clinical"] = " and ".join(tables)
+        clinical = tidy_clinical(
+            clinical,
+            sources["clinical"],
             endpoint=endpoint,
             time_unit=time_unit,
             time_column=time_column,
             event_column=event_column,
             event_value=event_value,
         )
-    return Cohort(frames, clinical, kinds=kinds, time_unit=time_unit, sources=sources, notes=notes)
+    kinds = {name: omic.rules.kind for name, omic in read.items() if omic.rules.kind} | dict(kinds or {})
+    cohort = Cohort(
+        frames, clinical, kinds=kinds, time_unit=time_unit, sources=sources, notes=notes + matched
+    )
+    root = folder.path if folder.path.is_dir() else folder.path.parent
+    cohort.manifest = {"omics": {name: omic.manifest_entry(root) for name, omic in read.items()}}
+    if folder.clinical:
+        cohort.manifest["clinical"] = [file.relative_to(root).as_posix() for file in folder.clinical]
+    return cohort
 
 
-def _read_tables(path: Path, name: str) -> tuple[dict[str, Table], pd.DataFrame | None]:
-    """The omics in a file, and the clinical table that an AnnData or MuData brings along."""
-    if suffix(path) not in SCVERSE:
-        return {name: read_table(path)}, None
-    frames, annotations = read_scverse(path, name)
-    return {key: Table(frame, suffix(path)[1:], True) for key, frame in frames.items()}, annotations
-
-
-def _read_omics(
-    folder: Folder, wanted: Iterable[str] | None
-) -> tuple[dict[str, Table], dict[str, str], dict[str, pd.DataFrame]]:
-    wanted = list(wanted or ())
-    bundles = [name for name, file in folder.omics.items() if suffix(file) == ".h5mu"]
-    if wanted and not bundles:
-        chosen = [match_omic_name(name.removeprefix("data_"), folder.omics) for name in wanted]
-    elif wanted:
-        chosen = [n for n in folder.omics if n in bundles or n.casefold() in map(str.casefold, wanted)]
-    else:
-        chosen = [name for name in folder.omics if name not in folder.redundant]
-        if folder.redundant:
-            folder.notes.append(
-                f"Not read, as they are z-scores of another table: {examples(folder.redundant)}."
-            )
-
-    tables, sources, annotations = dict[str, Table](), dict[str, str](), dict[str, pd.DataFrame]()
-    for name in chosen:
-        file = folder.omics[name]
-        found, annotation = _read_tables(file, name)
-        if repeated := tables.keys() & found.keys():
-            raise InputError(
-                f"{file.name} and another file both hold {examples(repeated)}. Keep one of them."
-            )
-        tables |= found
-        sources |= {key: f"{file.name} ({key})" if name in bundles else file.name for key in found}
-        if annotation is not None:
-            annotations[file.name] = annotation
-    if wanted and bundles:
-        tables = {name: tables[name] for name in (match_omic_name(name, tables) for name in wanted)}
-    return tables, sources, annotations
+def _clinical_cells(folder: Folder, contents: Contents) -> dict[str, pd.DataFrame]:
+    """Every clinical table as text, also those that stand in an omic's file."""
+    cells = {}
+    for file in folder.clinical:
+        table = read_cells(file)
+        header = list(table.columns)
+        # One wide table can hold omics and clinical columns.
+        shared = [omic.rules for omic in contents.omics.values() if file in omic.files]
+        measured = {column for rules in shared for column in rules.value_columns(header, file.name)}
+        cells[file.name] = table.iloc[:, [column for column in range(len(header)) if column not in measured]]
+    for omic in contents.omics.values():
+        if omic.table.format == GEO and (series := [read_cells(file) for file in omic.files])[0].shape[1] > 2:
+            cells[f"the characteristics in {omic.source}"] = pd.concat(series, ignore_index=True).fillna("")
+    if len(folder.sample_sheet):
+        cells["the sample sheet"] = folder.sample_sheet.drop_duplicates().reset_index(drop=True)
+    return cells | contents.cells
 
 
 def _state(table: Table, orientation: str | None) -> None:
@@ -177,19 +170,28 @@ def _state(table: Table, orientation: str | None) -> None:
         table.patients_in_rows = stated
 
 
-def _patients_in_rows(table: Table, source: str) -> pd.DataFrame:
+def _patients_in_rows(omic: Omic, patients: Iterable[str] = ()) -> pd.DataFrame:
+    table, source = omic.table, omic.source
     frame = table.frame if table.patients_in_rows else table.frame.T
     if (unnamed := frame.columns == "").any():
         table.notes.append(f"{source}: set aside {count(unnamed.sum(), 'feature')} with no name.")
         frame = frame.loc[:, ~unnamed]
-    frame = numeric_frame(frame, source).rename_axis(index=None, columns=None, copy=False)
+    statistics = _are_statistics(frame.index) & ~frame.index.isin(patients)
+    if statistics.any() and not statistics.all():
+        table.notes.append(f"{source}: set aside the statistics {examples(frame.index[statistics], 10)}.")
+        frame = frame[~statistics]
+    frame = numeric_frame(frame, source)
+    frame.index, frame.columns = (_unescaped(axis) for axis in frame.axes)
     frame.attrs["format"] = table.format
     table.frame = frame  # frees the copy in the file's layout
     return frame
 
 
-def _with_patients(ids: list[str], samples: dict[str, Sample], table: pd.DataFrame) -> list[str]:
-    """The ids to look for in a clinical table: the samples, or their patients if it lists no sample."""
-    if not samples or table.isin(samples.keys()).any(axis=None):
-        return ids
-    return [samples[name].patient if name in samples else name for name in ids]
+def _are_statistics(names: pd.Index) -> np.ndarray:
+    keys = [column_key(name) for name in names]
+    found = np.array([bool(STATISTIC.fullmatch(key)) for key in keys], dtype=bool)
+    return found | (np.isin(keys, SHORT_STATISTICS) & found.any())
+
+
+def _unescaped(names: pd.Index) -> pd.Index:
+    return (names.map(unescaped) if "'" in "".join(names.tolist()) else names).rename(None)

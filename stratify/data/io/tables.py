@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from stratify.data.escaping import unescaped
 from stratify.data.io.formats import text
-from stratify.data.io.formats.layout import lacks_corner, skip_row_numbers
-from stratify.data.io.formats.parquet import read_parquet
+from stratify.data.io.formats.frames import FRAME_FILES, as_text, read_frames
+from stratify.data.io.formats.layout import skip_row_numbers, with_corner
 from stratify.data.limits import MAX_TEXT_TABLE
 from stratify.errors import InputError
 
@@ -15,9 +16,11 @@ from stratify.errors import InputError
 def read_text_table(path: str | Path) -> pd.DataFrame:
     """Read a table with a header, past any title and comments. Cells stay text, and an empty one is ''."""
     path = text.existing_file(path)
-    if text.suffix(path) == ".parquet":
-        frame = read_parquet(path)
-        return frame.astype(object).where(frame.notna(), "").astype(str)
+    if text.suffix(path) in FRAME_FILES:
+        frame, *others = read_frames(path).values()
+        if others:
+            raise InputError(f"{path.name} holds {len(others) + 1} tables. Save the one to read on its own.")
+        return as_text(frame)
     rows, separator = _rows(path)
     if geo := [row for row in rows if row and row[0].startswith("!Sample_")]:
         return _geo_samples(geo)
@@ -29,8 +32,7 @@ def read_text_table(path: str | Path) -> pd.DataFrame:
         header, body = [above[0].lstrip("# "), *above[1:]], [header, *body]
     if not body:
         raise InputError(f"{path.name} has a header but no rows. Give one row for each patient.")
-    if lacks_corner(header, body):
-        header = ["", *header]
+    header = with_corner(header, body)
     for row in body:
         if any(row[len(header) :]):
             raise InputError(
@@ -40,7 +42,9 @@ def read_text_table(path: str | Path) -> pd.DataFrame:
     body = [[*row, *[""] * (len(header) - len(row))] for row in body if row != header]
     first = skip_row_numbers(header, body)
     columns = [c for c in range(first, len(header)) if header[c] or any(row[c] for row in body)]
-    table = pd.DataFrame([[row[c] for c in columns] for row in body], columns=[header[c] for c in columns])
+    table = pd.DataFrame(
+        [[unescaped(row[c]) for c in columns] for row in body], columns=[header[c] for c in columns]
+    )
     table.attrs["separator"] = separator
     return table
 
@@ -49,7 +53,10 @@ def _rows(path: Path) -> tuple[list[text.Row], str]:
     if text.suffix(path) in text.SPREADSHEETS:
         return text.spreadsheet_rows(path), "\t"
     with text.open_text(path) as stream:
-        content = stream.read(MAX_TEXT_TABLE)
+        content = text.read_line(stream, path.name)
+        if content.startswith("!Series_"):  # only the lines above its matrix describe the samples
+            return text.split_each(text.read_head(stream, path.name), "\t"), "\t"
+        content += stream.read(MAX_TEXT_TABLE - len(content))
     if len(content) == MAX_TEXT_TABLE:
         raise InputError(
             f"{path.name} is over the limit of {MAX_TEXT_TABLE:,} characters. Keep fewer columns."

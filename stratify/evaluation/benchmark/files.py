@@ -9,8 +9,9 @@ import pandas as pd
 from stratify.data.clinical.columns import tidy_clinical
 from stratify.data.clinical.id_column import find_id_column, index_by_column
 from stratify.data.cohort import Cohort
-from stratify.data.ids import no_shared_patient, one_row_per_patient, patient_ids
+from stratify.data.ids import no_shared_patient, patient_ids
 from stratify.data.io.tables import read_text_table
+from stratify.data.matching import rows_for
 from stratify.data.wording import examples
 from stratify.errors import InputError
 
@@ -38,11 +39,11 @@ def read_patient_table(path: Path, cohort: Cohort) -> pd.DataFrame:
     position = find_id_column(table, ids) or 0
     id_column = table.columns[position]
     table = index_by_column(table, position).drop(columns="", errors="ignore")  # row numbers have no name
-    if not patient_ids(table.index).isin(ids).any():
+    table, _ = rows_for(ids, table[table.index != ""], path.name)
+    if not table.index.isin(ids).any():
         raise no_shared_patient(path.name, table.index, "the cohort", ids)
     if patient_ids([id_column]).isin(ids)[0]:
         raise InputError(f"{path.name} starts with the patient {id_column!r}. Add a row of column names.")
-    table, _ = one_row_per_patient(table[table.index != ""], path.name, keep_normal=True)
     # Typed like clinical columns, but without their names, so that none is taken for survival.
     typed = tidy_clinical(table.set_axis(range(table.shape[1]), axis=1), path.name)
     return typed.set_axis(table.columns, axis=1).reindex(ids).set_axis(cohort.patients)

@@ -1,8 +1,10 @@
 """The values of a text matrix, read a chunk at a time into float32."""
 
+import re
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import compress
 from typing import TextIO
 
 import numpy as np
@@ -20,6 +22,7 @@ from stratify.errors import InputError
 Block = tuple[list[str], np.ndarray]  # ids, and their rows of values
 
 CHUNK_CHARACTERS = 1 << 20
+THOUSAND = re.compile(r"\.\d{3}(?!\d)")
 
 
 def read_values(stream: TextIO, head: list[str], separator: str, layout: Layout, source: str) -> Table:
@@ -27,6 +30,13 @@ def read_values(stream: TextIO, head: list[str], separator: str, layout: Layout,
 
     def parse(text: str) -> Block:
         lines = [line for line in text.split("\n") if line]
+        if layout.is_kept:
+            lines = list(compress(lines, map(layout.is_kept, split_each(lines, separator))))
+        # Where the first lines held only whole numbers, 1.564 further down may be a thousand.
+        if layout.decimal is None and any(
+            THOUSAND.search(line, line.find(separator)) for line in lines if "." in line
+        ):
+            return parse_rows(split_each(lines, separator), separator, layout, source)
         block = _parse_regular(lines, separator, layout)
         return block or parse_rows(split_each(lines, separator), separator, layout, source)
 
@@ -57,7 +67,7 @@ def assemble(blocks: Iterable[Block], layout: Layout, source: str) -> Table:
         if number % 32 == 0:
             check_size(source, len(ids) * len(layout.columns), bytes_per_value=5)
     index = pd.Index(ids, dtype=object, name=layout.header[layout.id_column])
-    columns = pd.Index([layout.header[column] for column in layout.columns], dtype=object)
+    columns = pd.Index(layout.names or [layout.header[column] for column in layout.columns], dtype=object)
     # Patients are usually the shorter axis. With their values adjacent, turning the table copies nothing.
     values = np.empty((len(ids), len(columns)), np.float32, order="F" if len(ids) > len(columns) else "C")
     frame = pd.DataFrame(np.concatenate(parts, out=values), index=index, columns=columns, copy=False)
@@ -69,6 +79,8 @@ def parse_rows(rows: list[Row], separator: str, layout: Layout, source: str) -> 
     header, last = layout.header, layout.columns[-1]
     rows = [row for row in rows if not is_remark(row) and row != header and not all(map(is_gap, row))]
     values = np.empty((len(rows), len(layout.columns)), dtype=np.float32)
+    written = (row[column] for row in rows if len(row) > last for column in layout.columns)
+    mark = layout.decimal or decimal_mark(written, separator, source) or "."
     for position, row in enumerate(rows):
         if len(row) <= max(last, layout.id_column) or any(row[len(header) :]):
             raise InputError(
@@ -76,7 +88,6 @@ def parse_rows(rows: list[Row], separator: str, layout: Layout, source: str) -> 
                 "Check that the file is complete, and that names with a separator in them are quoted."
             )
         cells = [row[column] for column in layout.columns]
-        mark = layout.decimal or decimal_mark(cells, separator, source) or "."
         try:
             with np.errstate(over="ignore"):
                 values[position] = [_number(cell, mark) for cell in cells]

@@ -1,10 +1,14 @@
 """Which rows and columns of a matrix hold ids, annotations and values."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from stratify.data.clinical.endpoints import column_key
+from stratify.data.io.formats.doubts import refuse_doubtful
 from stratify.data.io.formats.numbers import decimal_mark, is_gap, is_number
+from stratify.data.io.formats.quantities import sample_quantity
+from stratify.data.io.formats.rules import Rules, position
 from stratify.data.io.formats.text import TOTALS, Row, find_header, is_comment, is_remark
 from stratify.data.wording import examples
 from stratify.errors import InputError
@@ -25,6 +29,7 @@ QUANTITIES = (
 )
 ID_HEADER = re.compile(r"^$|(id|patient|sample|case|barcode|name|gene|symbol|feature|probe|mz|mass|ref)s?$")
 PROBED_COLUMNS = 200
+GEO, ONE_SAMPLE = "GEO series matrix", "one file for each sample"
 
 
 @dataclass
@@ -37,15 +42,34 @@ class Layout:
     format: str = "table"
     patients_in_rows: bool | None = None
     notes: list[str] = field(default_factory=list)
+    names: list[str] = field(default_factory=list)  # of the value columns, if not as in the header
+    is_kept: Callable[[Row], bool] | None = None
 
 
-def find_layout(rows: list[Row], separator: str, source: str) -> Layout:
-    if rows[0][:1] in (["#1.2"], ["#1.3"]):
-        return _gct_layout(rows, source)
+def find_layout(rows: list[Row], separator: str, rules: Rules, source: str) -> Layout:
+    is_gct = rows[0][:1] in (["#1.2"], ["#1.3"])
+    layout = _gct_layout(rows, source) if is_gct else _plain_layout(rows, rules, source)
+    header = layout.header
+    if rules.id:
+        layout.id_column = position(header, rules.id, source)
+    if stated := {
+        c: name for c, name in rules.value_columns(header, source).items() if c != layout.id_column
+    }:
+        layout.columns, layout.names = list(stated), list(stated.values())
+    layout.is_kept = rules.row_test(header, source)
+    body = [row for row in rows[layout.first_row :] if not is_remark(row)]
+    probed = (cell for column in layout.columns[:PROBED_COLUMNS] for cell in _cells(body, column))
+    layout.decimal = rules.decimal or layout.decimal or decimal_mark(probed, separator, source)
+    return layout
+
+
+def _plain_layout(rows: list[Row], rules: Rules, source: str) -> Layout:
     top = find_header(rows, source)
     if top and is_comment(rows[top - 1]) and len(rows[top - 1]) == len(rows[top]) and _commented(rows, top):
         top -= 1
     header, first_row = [rows[top][0].lstrip("# "), *rows[top][1:]], top + 1
+    if _is_headerless_sample(header, rows[first_row:]):
+        return Layout([""] * len(header), top, 0, [1], None, ONE_SAMPLE, False)
     quantities = None
     if len(rows) > top + 2 and _is_second_header(rows[top + 1], rows[top + 2]):
         quantities, first_row = rows[top + 1], top + 2
@@ -55,32 +79,36 @@ def find_layout(rows: list[Row], separator: str, source: str) -> Layout:
     body = [row for row in rows[first_row:] if not is_remark(row)]
     if not body:
         raise InputError(f"{source} has a header but no values. Give at least one row of numbers.")
-    if lacks_corner(header, body):
-        header = ["", *header]
+    header = with_corner(header, body)
 
     first = skip_row_numbers(header, body)
     others = [c for c in range(first, len(header)) if header[c] or any(_cells(body, c))]
-    id_column = _find_ids(header, body, others, source)
-    others.remove(id_column)
-    columns = _without_annotations(header, body, others)
-    if not columns:
+    id_column = position(header, rules.id, source) if rules.id else _find_ids(header, body, others, source)
+    others = [column for column in others if column != id_column]
+    layout = Layout(header, first_row, id_column, _without_annotations(header, body, others), None)
+    if any(row[:1] == ["!series_matrix_table_begin"] for row in rows[:top]):
+        layout.format, layout.patients_in_rows = GEO, False
+    if rules.columns or rules.span:
+        return layout
+    if not (columns := layout.columns):
         found = f"text such as {examples(body[0][id_column + 1 :][:2])}" if others else "one column"
         raise InputError(
             f"{source} has no numeric column, only {found}. An omic is a table of numbers with ids."
         )
+    best = sample_quantity([header[column] for column in columns])
+    if best and len(columns) > 1 and not re.match("patient|sample|case", column_key(header[id_column])):
+        return Layout(header, first_row, id_column, [header.index(best)], None, ONE_SAMPLE, False)
 
-    layout = Layout(header, first_row, id_column, columns, None)
     # Firehose's text columns are flags beside each sample's values, under that sample's name.
     samples = {header[column] for column in columns}
     if annotations := [header[column] for column in others if header[column] not in samples]:
         layout.notes.append(f"{source}: set aside the annotation columns {examples(annotations, 5)}.")
     if quantities:
         _choose_quantity(layout, quantities, source)
-    if any(row[:1] == ["!series_matrix_table_begin"] for row in rows[:top]):
-        layout.format, layout.patients_in_rows = "GEO series matrix", False
+    else:
+        worded = [c for c in columns[:PROBED_COLUMNS] if _all_text(_cells(body[:2], c)) and _is_text(body, c)]
+        refuse_doubtful(header, columns, worded, rules, source)
     _refuse_numbers_as_header(layout, source)
-    probed = (cell for column in layout.columns[:PROBED_COLUMNS] for cell in _cells(body, column))
-    layout.decimal = decimal_mark(probed, separator, source)
     return layout
 
 
@@ -141,7 +169,7 @@ def _all_text(cells: Row) -> bool:
 
 def _commented(rows: list[Row], top: int) -> bool:
     """Whether the header is the comment above, as the row that looks like it holds values."""
-    comment, row = (rows[position][1:PROBED_COLUMNS] for position in (top - 1, top))
+    comment, row = (line[1:PROBED_COLUMNS] for line in rows[top - 1 : top + 1])
     return all(comment) and not all(map(is_number, comment)) and all(is_number(c) or is_gap(c) for c in row)
 
 
@@ -153,9 +181,27 @@ def _is_second_header(row: Row, below: Row) -> bool:
     return len(cells) > 2 and _all_text(cells) and not any(map(is_number, cells)) and numbers_below > 0
 
 
-def lacks_corner(header: Row, body: list[Row]) -> bool:
-    longer = [row for row in body if len(row) == len(header) + 1]
-    return 2 * len(longer) > len(body) and any(row[-1] for row in longer)
+def _is_headerless_sample(first: Row, below: list[Row]) -> bool:
+    """HTSeq's counts and the GDC's betas are lines of a feature and its value. STAR's have three values."""
+    if first[0] == "N_unmapped":
+        return True
+    is_value = len(first) == 2 and (is_number(first[1]) or first[1] == "NA")
+    is_like_next = bool(below) and (first[0][:2] == below[0][0][:2] or first[0].isupper())
+    return is_value and is_like_next and not ID_HEADER.fullmatch(column_key(first[0]))
+
+
+def with_corner(header: Row, body: list[Row]) -> Row:
+    """R's write.table leaves out the header's first cell, and any line may end in a separator."""
+    n_names = max((column + 1 for column, name in enumerate(header) if name), default=0)
+    further = [row[n_names] for row in body if len(row) > n_names and not any(row[n_names + 1 :])]
+    if 2 * len(further) <= len(body) or not any(further):
+        return header
+    # Under an empty cell at the header's end, they may also be a column without a name.
+    if len(header) > n_names and (
+        ID_HEADER.search(column_key(header[0])) or not any(map(is_number, further))
+    ):
+        return header
+    return ["", *header][: max(map(len, body))]
 
 
 def _choose_quantity(layout: Layout, quantities: Row, source: str) -> None:

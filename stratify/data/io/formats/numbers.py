@@ -35,9 +35,9 @@ def plain_number(cell: str, mark: str) -> str:
     return cell.translate(TO_PLAIN[mark]) if WRITTEN[mark].fullmatch(cell) else cell
 
 
-def decimal_mark(cells: Iterable[str], separator: str, source: str) -> str | None:
-    """The decimal mark that these cells show, or None if they are all whole numbers."""
-    votes, either, whole = {".": 0, ",": 0}, {}, False
+def shown_mark(cells: Iterable[str]) -> str | None:
+    """The decimal mark of the cells that can be read in only one way, such as 0.5 and 1,25."""
+    votes = {".": 0, ",": 0}
     for cell in cells:
         if "," in cell or "." in cell:
             marks = [mark for mark, form in WRITTEN.items() if form.fullmatch(cell)]
@@ -45,21 +45,27 @@ def decimal_mark(cells: Iterable[str], separator: str, source: str) -> str | Non
                 votes[marks[0]] += 1
                 if votes[marks[0]] > 100:
                     break
-            elif marks:
-                either["," if "," in cell else "."] = cell
-        else:
-            whole = whole or (cell.isdigit() and int(cell) > 1)
-    if any(votes.values()):
-        return max(votes, key=votes.__getitem__)
+    return max(votes, key=votes.__getitem__) if any(votes.values()) else None
+
+
+def decimal_mark(cells: Iterable[str], separator: str, source: str) -> str | None:
+    """The decimal mark that these cells show, or None if they are all whole numbers."""
+    cells = list(cells)
+    if mark := shown_mark(cells):
+        return mark
+    # All that is left looks like 1,234 or 1.234. Beside whole numbers, that may be a thousand.
+    either = [cell for cell in cells if ("," in cell or "." in cell) and is_number(cell)]
     if not either:
         return None
-    # All that is left looks like 1,234 or 1.234. Beside whole numbers, that may be a thousand.
-    mark, cell = min(either.items())
-    if separator == ",":
+    marks = {"," if "," in cell else "." for cell in either}
+    n_whole, mark = sum(cell.isdigit() and cell not in "01" for cell in cells), min(marks)
+    is_usual = mark == ("," if separator == ";" else ".")
+    if separator == "," and mark == ",":
         return "."
-    if len(either) == 1 and (not whole or mark == ("," if separator == ";" else ".")):
+    if len(marks) == 1 and (not n_whole or (is_usual and 4 * n_whole < len(either))):
         return mark
     raise InputError(
-        f"{source}: {cell!r} is ambiguous, as {mark!r} may be a decimal mark or a thousands separator. "
-        "Save the numbers without thousands separators, comma-separated with decimal points."
+        f"{source}: {next(cell for cell in either if mark in cell)!r} is ambiguous, as {mark!r} may be a decimal "
+        "mark or a thousands separator. Save the numbers without thousands separators or, if they are fractions, "
+        f"with a fourth decimal. For an omic, decimal: '{mark}' in cohort.yaml also says that they are."
     )

@@ -1,5 +1,6 @@
-"""Formats with one record in each row: MAF, and long tables of sample, feature and value."""
+"""Long tables, with a record of sample, feature and value in each row."""
 
+import sys
 from collections.abc import Iterable
 from operator import itemgetter
 
@@ -8,47 +9,87 @@ import pandas as pd
 
 from stratify.data.clinical.endpoints import column_key
 from stratify.data.io.formats.numbers import decimal_mark, is_gap, plain_number
+from stratify.data.io.formats.rules import NeedsRules, Rules
 from stratify.data.io.formats.table import Table
 from stratify.data.io.formats.text import Row, is_remark
 from stratify.data.limits import check_size
+from stratify.data.wording import examples
 from stratify.errors import InputError
 
-MAF_COLUMNS = (("tumorsamplebarcode",), ("hugosymbol",), ("variantclassification",))
 LONG_COLUMNS = (
     ("sampleid", "sample", "patientid", "patient"),
     ("hugosymbol", "gene", "geneid", "feature", "entrezgeneid"),
     ("value", "expression", "count"),
 )
-# These leave the protein as it is.
-SILENT = {"silent", "intron", "igr", "rna", "3utr", "5utr", "3flank", "5flank"}
+VIEW_NAMES = ("view", "omic", "omics", "assay", "layer", "modality", "datatype")
+MAX_FURTHER_COLUMNS = 8
+MAX_LEVELS = 12
 
 
 def find_columns(header: Row, wanted: tuple[tuple[str, ...], ...]) -> list[int] | None:
-    """The positions of the sample, feature and value columns, if the header has all three."""
+    """The position of a column for each group of names, if the header has them all."""
     keys = [column_key(name) for name in header[:500]]
     found = [next((keys.index(name) for name in names if name in keys), -1) for names in wanted]
     return found if min(found) >= 0 else None
 
 
-def read_maf(rows: Iterable[Row], columns: list[int], sequenced: list[str], source: str) -> Table:
-    """1 where a sample has a variant that changes the gene's protein."""
-    records = _records(rows, columns, source)
-    samples = pd.Index([*records["sample"], *sequenced]).unique()
-    silent = [kind for kind in records["value"].unique() if column_key(kind) in SILENT]
-    changes = records[~records["value"].isin(silent) & ~records["feature"].isin(["", "Unknown"])]
-    frame = _pivot(changes.assign(value=1.0), samples, 0, source)
-    notes = (
-        [f"{source}: set aside {n:,} silent or non-coding variants."]
-        if (n := len(records) - len(changes))
-        else []
-    )
-    return Table(frame, "MAF", True, notes)
+def read_long(
+    header: Row, rows: Iterable[Row], columns: list[int], separator: str, rules: Rules, source: str
+) -> dict[str, Table]:
+    """A table for each view that a column names, or else one under the name ''."""
+    names = dict(zip(("sample", "feature", "value"), columns, strict=True))
+    view = find_columns(header, (VIEW_NAMES,)) or []
+    further = [column for column in range(len(header)) if column not in (*columns, *view)][
+        :MAX_FURTHER_COLUMNS
+    ]
+    names |= dict(zip(["view"], view, strict=False)) | {f"column {column}": column for column in further}
+    records = read_records(header, rows, names, source)
+    records["value"] = _numbers(records["value"], rules.decimal, separator, source)
+    several = view and records["view"].nunique() > 1
+    if several and (records["view"] == "").any():
+        raise InputError(f"{source} has rows with an empty {header[view[0]]!r}. Name the omic of every row.")
+
+    tables = {}
+    for name, part in records.groupby("view", sort=False) if several else [("", records)]:
+        means = part.groupby(["sample", "feature"], sort=False, as_index=False)["value"].mean()
+        frame = pivot(means, pd.Index(means["sample"].unique()), np.nan, source)
+        tables[name] = Table(frame, "long table", True)
+        if n_repeats := len(part) - len(means):
+            _refuse_mixed_records(part, len(means), {header[c]: f"column {c}" for c in further}, source)
+            tables[name].notes.append(f"{source}: averaged {n_repeats:,} repeated records.")
+    return tables
 
 
-def read_long(rows: Iterable[Row], columns: list[int], separator: str, source: str) -> Table:
-    records = _records(rows, columns, source)
-    cells = [cell for cell in records["value"].unique() if not is_gap(cell)]
-    mark = decimal_mark(cells, separator, source) or "."
+def read_records(header: Row, rows: Iterable[Row], columns: dict[str, int], source: str) -> pd.DataFrame:
+    """These columns as text. Files that were joined end to end repeat their header."""
+    pick, records = itemgetter(*columns.values()), []
+    needed, width = max(columns["sample"], columns["feature"]), max(columns.values()) + 1
+    names = header[columns["sample"]], header[columns["feature"]]
+    for row in rows:
+        if is_remark(row):
+            continue
+        if len(row) <= needed:
+            raise InputError(
+                f"{source}: the row {row[0][:60]!r} is cut short. Check that the file is complete."
+            )
+        if (row[columns["sample"]], row[columns["feature"]]) != names:
+            records.append(tuple(map(sys.intern, pick(row + [""] * (width - len(row))))))
+            if len(records) % 1_000_000 == 0:
+                check_size(source, len(records), bytes_per_value=200)
+    return pd.DataFrame(records, columns=list(columns), dtype=object)
+
+
+def pivot(records: pd.DataFrame, samples: pd.Index, fill: float, source: str) -> pd.DataFrame:
+    codes, features = pd.factorize(records["feature"], sort=True)
+    check_size(source, len(samples) * len(features))
+    values = np.full((len(samples), len(features)), fill, dtype=np.float32)
+    values[samples.get_indexer(records["sample"]), codes] = records["value"]
+    return pd.DataFrame(values, index=samples, columns=features, copy=False)
+
+
+def _numbers(column: pd.Series, mark: str | None, separator: str, source: str) -> pd.Series:
+    cells = [cell for cell in column.unique() if not is_gap(cell)]
+    mark = mark or decimal_mark(cells, separator, source) or "."
     numbers = {}
     for cell in cells:
         try:
@@ -57,30 +98,18 @@ def read_long(rows: Iterable[Row], columns: list[int], separator: str, source: s
             raise InputError(
                 f"{source} has text among its values: {cell[:60]!r}. Correct it, or leave the cell empty."
             ) from None
-    records["value"] = records["value"].map(numbers)
-    means = records.groupby(["sample", "feature"], sort=False, as_index=False)["value"].mean()
-    notes = [f"{source}: averaged {n:,} repeated records."] if (n := len(records) - len(means)) else []
-    return Table(_pivot(means, pd.Index(means["sample"].unique()), np.nan, source), "long table", True, notes)
+    return column.map(numbers).astype(float)
 
 
-def _records(rows: Iterable[Row], columns: list[int], source: str) -> pd.DataFrame:
-    pick, records = itemgetter(*columns), []
-    for row in rows:
-        if is_remark(row):
-            continue
-        if len(row) <= max(columns[:2]):
-            raise InputError(
-                f"{source}: the row {row[0][:60]!r} is cut short. Check that the file is complete."
-            )
-        records.append(pick([*row, *[""] * (columns[2] + 1 - len(row))]))
-        if len(records) % 1_000_000 == 0:
-            check_size(source, len(records), bytes_per_value=200)
-    return pd.DataFrame(records, columns=["sample", "feature", "value"], dtype=object)
-
-
-def _pivot(records: pd.DataFrame, samples: pd.Index, fill: float, source: str) -> pd.DataFrame:
-    codes, features = pd.factorize(records["feature"], sort=True)
-    check_size(source, len(samples) * len(features))
-    values = np.full((len(samples), len(features)), fill, dtype=np.float32)
-    values[samples.get_indexer(records["sample"]), codes] = records["value"]
-    return pd.DataFrame(values, index=samples, columns=features, copy=False)
+def _refuse_mixed_records(records: pd.DataFrame, n_cells: int, further: dict[str, str], source: str) -> None:
+    """Repeats that a column such as tissue or visit tells apart are not to be averaged."""
+    for name, key in further.items():
+        levels = sorted(records[key].unique())
+        if len(levels) <= MAX_LEVELS and "rep" not in name.lower():
+            n_parted = len(records.drop_duplicates(["sample", "feature", key]))
+            if n_parted > 1.05 * n_cells:
+                raise NeedsRules(
+                    f"{source} has a value of the same sample and feature for each {name!r} "
+                    f"({examples(levels, MAX_LEVELS)}). Choose the one to read.",
+                    keep={name: ["ONE OF THEM"]},
+                )

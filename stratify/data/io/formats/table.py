@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
+from stratify.errors import InputError
+
 
 @dataclass
 class Table:
@@ -13,3 +15,7 @@ class Table:
     format: str
     patients_in_rows: bool | None = None
     notes: list[str] = field(default_factory=list)
+
+
+class NotATable(InputError):
+    """A file that holds something else, such as a log. Beside a cohort's tables, it is set aside."""

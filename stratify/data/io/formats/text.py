@@ -4,12 +4,14 @@ import csv
 import io
 import math
 import re
+import zipfile
+import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import zip_longest
 from pathlib import Path
-from typing import TextIO
+from typing import IO, TextIO
 
 import charset_normalizer
 import pyarrow as pa
@@ -21,7 +23,8 @@ from stratify.errors import InputError
 
 Row = list[str]
 
-COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
+COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zip": None}
+DELIMITED = (".csv", ".tsv", ".tab", ".maf", ".gct", ".cct", ".cbt", ".tsi")
 SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 COMMENT = re.compile(r'"?[#!]')
 HEAD_LINES, HEAD_CHARACTERS = 100, 1 << 18
@@ -42,11 +45,29 @@ def existing_file(path: str | Path) -> Path:
     return path
 
 
+def zip_members(path: Path) -> list[str]:
+    """The files in an archive, without the hidden ones that macOS adds."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            names = [member.filename for member in archive.infolist() if not member.is_dir()]
+    except (OSError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path.name} cannot be read ({error}). Download or save it again.") from None
+    return [name for name in names if not Path(name).name.startswith(".")]
+
+
+def _open_bytes(path: Path) -> IO[bytes]:
+    if path.suffix.lower() != ".zip":
+        return pa.input_stream(path, compression=COMPRESSIONS.get(path.suffix.lower()))
+    if len(members := zip_members(path)) != 1:
+        raise InputError(f"{path.name} holds {len(members)} files. Unpack it, or zip each table on its own.")
+    with zipfile.ZipFile(path) as archive:
+        return archive.open(members[0])  # which keeps the file open until it is closed itself
+
+
 @contextmanager
 def open_text(path: Path) -> Iterator[TextIO]:
-    compression = COMPRESSIONS.get(path.suffix.lower())
     try:
-        with pa.input_stream(path, compression=compression) as raw:
+        with _open_bytes(path) as raw:
             start = raw.read(1 << 20).rstrip(NON_ASCII)  # may end in the middle of a character
         found = charset_normalizer.from_bytes(
             start, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False
@@ -55,12 +76,11 @@ def open_text(path: Path) -> Iterator[TextIO]:
         best = min(found, key=lambda match: ENCODINGS.index(match.encoding), default=None)
         if best is None or "\0" in str(best):
             raise InputError(f"{path.name} is not a text table. Save it as CSV, TSV, xlsx or Parquet.")
-        raw = pa.input_stream(path, compression=compression)
-        with io.TextIOWrapper(raw, best.encoding.replace("utf_8", "utf_8_sig")) as stream:
+        with io.TextIOWrapper(_open_bytes(path), best.encoding.replace("utf_8", "utf_8_sig")) as stream:
             yield stream
     except UnicodeError:
         raise InputError(f"{path.name} is not UTF-8 text. Save it as UTF-8.") from None
-    except (OSError, csv.Error) as error:
+    except (OSError, csv.Error, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
         raise InputError(f"{path.name} cannot be read ({error}). Download or save it again.") from None
 
 
