@@ -58,14 +58,14 @@ def test_the_default_run_needs_no_option_and_makes_one_folder(cli, no_figures):
 
 
 def test_options_choose_the_input(cli, cohort, folder, no_figures):
-    choice = "data.omics=[mirna]", "data.where.sex=female", "data.adjust=[age]", "data.time_unit=months"
+    choice = "data.omics=[mirna]", "data.where.sex=female", "data.adjust=[age]", "data.time_unit=weeks"
     cli("method=kmeans", f"data.path={folder}", *choice, "k=2", "out=out", *cli.quick)
     women = cohort.patients[cohort.clinical["sex"] == "female"]
     assert set(cli.table("out/subtypes.tsv")["patient"]) == set(women)
     assert cli.table("out/tables/preprocessing.tsv")[["omic", "adjusted for"]].to_numpy().tolist() == [
         ["mirna", "age"]
     ]
-    assert stratify.load("out/model").time_unit_ == "months"
+    assert stratify.load("out/model").time_unit_ == "weeks"
 
 
 def test_inspect_prints_users_text_as_it_is_and_writes_nothing(cli, cohort):

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stratify.data.clinical.endpoints import add_survival, column_key
-from stratify.data.wording import examples
+from stratify.data.clinical.endpoints import bare_key, column_key
+from stratify.data.clinical.follow_up import add_survival, is_tidy
+from stratify.data.clinical.sentinels import find_sentinels
+from stratify.data.wording import count, examples
 from stratify.errors import InputError
 
 MISSING = re.compile(
@@ -16,14 +18,22 @@ MISSING = re.compile(
     flags=re.IGNORECASE,
 )
 NUMBER = re.compile(r"[-+]?((0|[1-9]\d*)(\.\d*)?|\.\d+)(e[-+]?\d+)?", flags=re.IGNORECASE)
+ID_SUFFIX = re.compile(r"(^|[\W_])id$", flags=re.IGNORECASE)
 
-# What portals call the columns that reports and risk models look for.
+# What portals call the columns that reports and risk models look for, best first.
 STANDARD_NAMES = {
-    "age": ("age", "ageatdiagnosis", "diagnosisage", "ageatinitialpathologicdiagnosis", "yearstobirth"),
-    "sex": ("sex", "gender"),
-    "stage": ("stage", "ajccpathologictumorstage", "ajccpathologicstage", "pathologicstage", "tumorstage"),
-    "grade": ("grade", "neoplasmhistologicgrade", "histologicalgrade", "tumorgrade"),
+    "age": (
+        *("age", "ageyears", "ageinyears", "ageatindex", "ageatdiagnosis", "ageatdiagnosisyears"),
+        *("diagnosisage", "ageatinitialpathologicdiagnosis", "yearstobirth"),
+    ),
+    "sex": ("sex", "gender", "sexatbirth"),
+    "stage": (
+        *("stage", "ajccpathologictumorstage", "ajccpathologicstage", "pathologicstage", "tumorstage"),
+        *("tumourstage", "tumourstageatdiagnosis", "figostage"),
+    ),
+    "grade": ("grade", "neoplasmhistologicgrade", "histologicalgrade", "tumorgrade", "tumourgrade"),
 }
+_STANDARD_NAME = {key: name for name, keys in STANDARD_NAMES.items() for key in keys}
 
 
 def tidy_clinical(table: pd.DataFrame, source: str, **survival_options: Any) -> pd.DataFrame:
@@ -32,8 +42,13 @@ def tidy_clinical(table: pd.DataFrame, source: str, **survival_options: Any) -> 
     The result's `attrs` hold the time unit and notes. A table that is already tidy stays as it is.
     """
     columns = {name: _typed(column) for name, column in with_unique_names(table).items()}
+    # Among a few rows of a tidy table, a real 999 could look like a sentinel.
+    blanked = [] if is_tidy(table) else _blank_sentinels(columns)
     tidy = pd.DataFrame(columns, index=table.index)
     tidy.attrs = dict(table.attrs)
+    if blanked:
+        note = f"{source}: read as missing, being far from all other values: {'; '.join(blanked)}."
+        tidy.attrs["notes"] = [*tidy.attrs.get("notes", ()), note]
     if "label" not in tidy and (labels := [name for name in tidy if name.lower() == "label"]):
         tidy = tidy.rename(columns={labels[0]: "label"})
     return add_survival(tidy, source, **survival_options)
@@ -52,12 +67,34 @@ def find_column(clinical: pd.DataFrame | None, name: str) -> pd.Series:
         raise InputError(f"The column {name!r} is needed, but the cohort has no clinical table. Add one.")
     if name in clinical:
         return clinical[name]
-    keys = {column_key(column): column for column in reversed(clinical.columns)}
-    synonyms = next((names for names in STANDARD_NAMES.values() if column_key(name) in names), ())
-    for key in (column_key(name), *synonyms):
-        if key in keys:
-            return clinical[keys[key]]
+    found = [column for key in (column_key, bare_key) for column in clinical if key(column) == key(name)]
+    if standard := standard_name(name):
+        found += standard_columns(clinical, standard)
+    if found:
+        return clinical[found[0]]
     raise InputError(f"The clinical table has no column {name!r}. It has {examples(clinical.columns, 20)}.")
+
+
+def standard_name(column_name: object) -> str | None:
+    """Which of "age", "sex", "stage" and "grade" a column holds, under any portal's name."""
+    return _STANDARD_NAME.get(bare_key(column_name))
+
+
+def standard_columns(clinical: pd.DataFrame, standard: str) -> list[str]:
+    """The columns that hold age, sex, stage or grade, best first."""
+    names = (name for name in clinical if standard_name(name) == standard)
+    return sorted(map(str, names), key=lambda name: STANDARD_NAMES[standard].index(bare_key(name)))
+
+
+def _blank_sentinels(columns: dict[Any, Any]) -> list[str]:
+    """Make sentinels missing values, and list them."""
+    blanked = []
+    for name, values in columns.items():
+        if values.dtype.kind in "iuf" and not ID_SUFFIX.search(name) and (codes := find_sentinels(values)):
+            rows = np.isin(values, codes)
+            columns[name] = np.where(rows, np.nan, values)
+            blanked.append(f"{' and '.join(map(str, codes))} in {name!r} ({count(rows.sum(), 'row')})")
+    return blanked
 
 
 def _typed(column: pd.Series) -> Any:

@@ -6,8 +6,7 @@ from contextlib import suppress
 import numpy as np
 import pandas as pd
 
-from stratify.data.clinical.columns import STANDARD_NAMES, find_column, level_key
-from stratify.data.clinical.endpoints import column_key
+from stratify.data.clinical.columns import find_column, level_key, standard_columns
 from stratify.data.clinical.variables import (
     MAX_CODES,
     ColumnType,
@@ -113,8 +112,7 @@ def usual_covariates(clinical: pd.DataFrame | None) -> list[str]:
         return []
     found = []
     for role in USUAL_COVARIATES:
-        names = (name for key in STANDARD_NAMES[role] for name in clinical if column_key(name) == key)
-        found += [name for name in names if _is_usable(clinical[name])][:1]
+        found += [name for name in standard_columns(clinical, role) if _is_usable(clinical[name])][:1]
     return found
 
 

@@ -1,24 +1,85 @@
-"""Survival columns as portals name and code them, turned into `time` and `event`."""
+"""What the name of a column says about survival: its endpoint, its role and its unit."""
 
 import re
-from functools import cache
+from functools import lru_cache
+from typing import Literal, NamedTuple
 
-import numpy as np
-import pandas as pd
-
-from stratify.data.wording import count, examples
 from stratify.errors import InputError
 
-UNITS = ("days", "weeks", "months", "years")
-EVENT_WORDS = {"1", "true", "yes", "y", "event", "dead", "deceased", "died", "death"}
-EVENT_WORDS |= {"progressed", "progression", "recurred", "recurrence", "relapsed", "recurred/progressed"}
-CENSORED_WORDS = {"0", "false", "no", "n", "censored", "alive", "living", "diseasefree", "disease free"}
-DEATH_DAYS = ("daystodeath", "deathdaysto")
-FOLLOW_UP_DAYS = ("daystolastfollowup", "lastcontactdaysto", "dayslastfollowup")
-KNOWN_ALIVE_DAYS = ("daystolastknownalive",)
-OPTIONS = (
-    "Set event_column and event_value (the value that marks an event), or endpoint=none to ignore survival."
+DAYS = {"days": 1.0, "weeks": 7.0, "months": 365.25 / 12, "years": 365.25}
+
+# Portals put the name of a table, or GEO that of a channel, around the name of a column.
+_TABLES = r"cases|demographic|diagnoses|follow_ups"
+AFFIXES = re.compile(
+    rf"^(?:(?:{_TABLES}|donor|patient|characteristics_ch\d)[._ ](?:\d+\.)?)+|[._](?:{_TABLES})$|[:._ ]ch\d$",
+    flags=re.IGNORECASE,
 )
+LEGEND = re.compile(r"[(\[][^)\]]*(?:\d ?[=:]|[=:] ?\d).*")  # as in "Censor (alive=0; dead=1)"
+REPEAT = re.compile(r"\.\d+$")
+WORD = re.compile(r"[^\W_]+")
+
+# A survival column's name is made of these parts and nothing else. Longer spellings come first.
+ENDPOINTS = {
+    "dss": "dss|bcss|(?:disease|cancer)specific",
+    "pfi": "pfi|progressionfreeinterval",
+    "pfs": "pfs|progressionfree",
+    "dfi": "dfi|diseasefreeinterval",
+    "dfs": "dfs|diseasefree",
+    "rfs": "rfs|(?:relapse|recurrence)free",
+    "efs": "efs|eventfree",
+    "dmfs": "dmfs|(?:distant)?metastasisfree",
+    "relapse": "relapse|recurrence|progression|newtumou?revent(?:afterinitialtreatment)?",
+    "os": "os|overall",
+}
+PARTS = ENDPOINTS | {
+    "survival": "survival|surv",
+    "death": "death|dead|deceased|died|vital|mortality",
+    "known_alive": "(?:last)?knownalive",
+    "alive": "alive|living|survived",
+    "follow_up": "(?:last)?follow(?:ed)?up|lastcontact|lastfu|fup?(?=time|stat|day|week|month|year)",
+    "detail": "date|cause|age|yearof",
+    **{unit: f"{unit}?(?:to)?" for unit in DAYS},
+    "time": "time(?:to)?",
+    "span": "interval|duration|length|delay",
+    "event": "event",
+    "status": "status|(?<=fu)stat",
+    "flag": "indicator|ind|flag|outcome",
+    "censor": "censor(?:ed|ing|ship)?|cens|cnsr",
+    "unit": "units?",
+}
+PART = re.compile("|".join(f"(?P<{part}>{spellings})" for part, spellings in PARTS.items()))
+# Each survival name has one of these in it. Few features do, which makes them quick to rule out.
+CORE = re.compile(
+    "os|ss|f[siu]|free|specific|overall|surv|relapse|recur|dea|dece|died|vital|mortal|liv|follow|contact"
+    "|time|event|status|ce?ns"
+)
+# These count only as whole words, since they also spell genes: iNOS, OSM.
+FILLERS = re.compile(r"\b(?:(?:from|since|after) (?:diagnosis|dx|surgery)|to|in|or|at|is|(?<!year )of)\b")
+SHORT_UNITS = {"d": "days", "wk": "weeks", "wks": "weeks", "y": "years", "yr": "years", "yrs": "years"}
+SHORT_UNITS |= dict.fromkeys(("m", "mo", "mos", "mon", "mth", "mths"), "months")
+HINT = re.compile(
+    r"surviv(al|ed)|death|vital.?stat|censor|(last|days|months|years|time).*follow.?up|follow.?up.*(time|day|month|year)"
+    r"|(?<![a-z])(os|dss|css|[pd]f[si]|[rem]fs|d[mr]fs|ttp|tte)(?![a-z\d])"
+)
+
+Role = Literal[
+    "time",
+    "death",  # the time of the dead
+    "follow_up",  # the time of the living
+    "known_alive",  # the time of the living who have no follow-up
+    "event",
+    "censor",  # an event column in which 1 can mean either
+    "either",  # a time or an event, as a bare OS is
+    "unit",
+    "detail",  # tells of the outcome, as a cause or date of death does
+]
+
+
+class SurvivalName(NamedTuple):
+    endpoint: str | None  # None for a bare time or status
+    role: Role
+    unit: str | None = None
+    stem: str = ""  # shared by the columns that were named together: OS.time, OS and OS.unit
 
 
 def column_key(name: object) -> str:
@@ -26,181 +87,98 @@ def column_key(name: object) -> str:
     return re.sub(r"[\W_]+", "", str(name).casefold())
 
 
+def bare_key(name: object) -> str:
+    """The key of a name without a portal's affixes: `demographic.gender` and `gender:ch1` are `gender`."""
+    return column_key(AFFIXES.sub("", str(name)))
+
+
 def check_unit(unit: str | None) -> str | None:
     if unit is None:
         return None
-    plural = str(unit).lower().removesuffix("s") + "s"
-    if plural not in UNITS:
-        raise InputError(f"time_unit={unit!r} is not known. Choose from {', '.join(UNITS)}.")
-    return plural
+    if (known := unit_named(unit)) is None:
+        raise InputError(f"time_unit={unit!r} is not known. Choose from {', '.join(DAYS)}.")
+    return known
 
 
-def add_survival(
-    table: pd.DataFrame,
-    source: str,
-    *,
-    endpoint: str | None = "OS",
-    time_unit: str | None = None,
-    time_column: str | None = None,
-    event_column: str | None = None,
-    event_value: object = None,
-) -> pd.DataFrame:
-    """Put `time` and `event` (1 or 0) first, if the table has the endpoint's columns."""
-    unit, notes = check_unit(time_unit), list(table.attrs.get("notes", ()))
-    wanted = column_key(endpoint)
-    if wanted == "none" or table.attrs.get("survival_ignored"):
-        table = table.drop(columns=["time", "event"], errors="ignore")
-        table.attrs["survival_ignored"] = True
-        return table
-
-    time_keys, event_keys = _candidate_keys(wanted)
-    time_name = _stated(table, time_column, source) or _first(table, time_keys)
-    if time_name and column_key(time_name).startswith(wanted):
-        event_keys.sort(
-            key=lambda key: not key.startswith(wanted)
-        )  # OS.time goes with OS, whatever else is there
-    event_name = _stated(table, event_column, source) or _first(table, event_keys, other_than=time_name)
-    if not time_name and event_name and column_key(event_name) != wanted:
-        time_name = _first(table, [wanted])  # Xena's _OS beside _OS_IND
-    from_day_columns = not time_name and wanted == "os" and _first(table, [*DEATH_DAYS, *FOLLOW_UP_DAYS])
-    if from_day_columns and not event_column:
-        event_name = _first(table, ["vitalstatus"]) or event_name
-
-    if time_name and not event_name and (censored := [c for c in table if column_key(c).startswith("cens")]):
-        raise InputError(
-            f"{source}: the column {censored[0]!r} is ambiguous, as 1 means censored in some studies "
-            f"and an event in others. {OPTIONS}"
-        )
-    if not event_name or not (time_name or from_day_columns):
-        if wanted != "os" or time_column or event_column:
-            raise InputError(
-                f"{source} has no pair of time and event columns for the endpoint {endpoint!r}. "
-                f"It has {examples(table.columns, 20)}. Set endpoint, or time_column and event_column."
-            )
-        if (time_name or event_name) and not notes:
-            notes.append(
-                f"{source}: survival is not used, as {time_name or event_name!r} has no matching "
-                f"{'event' if time_name else 'time'} column. Set time_column and event_column."
-            )
-        table.attrs |= {"time_unit": unit, "notes": notes}
-        return table
-
-    event = _events(table[event_name], source, event_value)
-    if time_name:
-        time = _times(table[time_name], source)
-        stated_unit = _unit_of(table, time)
-    else:
-        time, stated_unit = _days_to_death_or_follow_up(table, event, source), "days"
-    if unit and stated_unit and unit != stated_unit:
-        raise InputError(f"{source} gives survival in {stated_unit}, not {unit}. Leave time_unit unset.")
-    if (time_name, event_name) != ("time", "event"):
-        used = repr(time_name) if time_name else "the days to death or last follow-up"
-        notes.append(f"{source}: survival is read from {used} and {event_name!r}.")
-        if unknown := (time.isna() | event.isna()).sum():
-            notes[-1] += f" It is unknown in {count(unknown, 'row')}."
-    respelled = [name for name in (time_name, event_name) if name and name.lower() in ("time", "event")]
-    others = table.drop(columns=["time", "event", *respelled], errors="ignore")
-    result = pd.DataFrame({"time": time.array, "event": event.array, **{c: others[c].array for c in others}})
-    result.index = table.index
-    result.attrs = {"time_unit": unit or stated_unit or table.attrs.get("time_unit"), "notes": notes}
-    return result
+def unit_named(word: object) -> str | None:
+    key = column_key(word)
+    plural = key.removesuffix("s") + "s"
+    return plural if plural in DAYS else SHORT_UNITS.get(key)
 
 
 def is_survival_column(name: str) -> bool:
     """Whether a clinical column tells of the outcome, and so is no baseline variable."""
-    return column_key(name) in _survival_keys()
+    return bool(CORE.search(name.casefold())) and parse_name(name) is not None
 
 
-@cache
-def _survival_keys() -> set[str]:
-    pairs = map(_candidate_keys, ("os", "dss", "pfi", "pfs", "dfi", "dfs", "rfs", "efs"))
-    named = {key for times, events in pairs for key in (*times, *events)}
-    return named | {*DEATH_DAYS, *FOLLOW_UP_DAYS, *KNOWN_ALIVE_DAYS}
+def hints_at_survival(name: str) -> bool:
+    """Whether a name has a word of survival in it. Pathways and genes can too, so this is only for notes."""
+    return bool(HINT.search(name.casefold()))
 
 
-def _candidate_keys(endpoint: str) -> tuple[list[str], list[str]]:
-    """Names for the time and for the event, best first."""
-    stems = [endpoint, "overallsurvival", "survival", "surv"] if endpoint == "os" else [endpoint]
-    times = [f"{stem}time" for stem in stems]
-    events = [stem + end for stem in stems for end in ("status", "event", "ind")] + [endpoint]
-    if endpoint == "os":
-        times = ["time", *times, "futime", "followuptime", "timetoevent"]
-        events = ["event", *events, "vitalstatus", "status", "fustat", "death", "dead", "deceased"]
-    with_units = [name + unit for name in (*times, *stems, "followup" * (endpoint == "os")) for unit in UNITS]
-    with_units = [key for key in with_units if key not in UNITS]
-    return [times[0], *with_units, *times[1:], *stems[1:]], events
+@lru_cache(maxsize=4096)
+def parse_name(name: str) -> SurvivalName | None:
+    """The meaning of a survival column's name; None for any other name."""
+    text, repeated = REPEAT.subn("", str(name).casefold())
+    if not (parts := _parts(LEGEND.sub("", AFFIXES.sub("", text)))):
+        return None
+    unit = next((unit for unit in DAYS if unit in parts), None)
+    portal_unit = "days" if text.startswith(("_", "donor_")) else None  # Xena and ICGC
+    endpoint = stem = next((endpoint for endpoint in ENDPOINTS if endpoint in parts), None)
+    if not endpoint and parts & {"survival", "death", "alive", "follow_up", "known_alive"}:
+        endpoint, stem = "os", "survival" if "survival" in parts else "vital"
+    if not endpoint:
+        generic = None if repeated else _generic(parts, unit)
+        return generic and generic._replace(unit=unit or portal_unit)
+    role = _role(parts, unit)
+    # OS.1 can be a patient, and a recurrence the tumour that was sampled.
+    if role == "either" and (repeated or endpoint == "relapse"):
+        return None
+    return SurvivalName(endpoint, role, unit or portal_unit, stem or "")
 
 
-def _first(table: pd.DataFrame, keys: list[str], other_than: str | None = None) -> str | None:
-    names = {column_key(name): name for name in reversed(table.columns) if name != other_than}
-    names |= {name: name for name in ("time", "event") if name in table and name != other_than}
-    return next((names[key] for key in keys if key in names), None)
+def _parts(text: str) -> set[str]:
+    words = WORD.findall(text)
+    if len(words) == 2 and words[0] in ("t", "e") and words[1] in ENDPOINTS:
+        words[0] = "time" if words[0] == "t" else "event"  # t.dmfs and e.dmfs
+    elif len(words) > 1:
+        words = [SHORT_UNITS.get(word, word) for word in FILLERS.sub("", " ".join(words)).split()]
+    key, parts, position = "".join(words), set(), 0
+    while position < len(key):
+        if not (match := PART.match(key, position)):
+            return set()
+        parts.add(str(match.lastgroup))
+        position = match.end()
+    return parts
 
 
-def _stated(table: pd.DataFrame, name: str | None, source: str) -> str | None:
-    if name is None or name in table:
-        return name
-    if found := _first(table, [column_key(name)]):
-        return found
-    raise InputError(f"{source} has no column {name!r}. It has {examples(table.columns, 20)}.")
+def _generic(parts: set[str], unit: str | None) -> SurvivalName | None:
+    if parts & {"detail", "span"}:
+        return None
+    if "time" in parts or (unit and "event" in parts):
+        return SurvivalName(None, "unit" if "unit" in parts else "time")
+    if "censor" in parts:
+        return SurvivalName(None, "censor", stem="censor")
+    if "event" in parts:
+        return SurvivalName(None, "event")
+    return SurvivalName(None, "event", stem="status") if parts == {"status"} else None
 
 
-def _times(column: pd.Series, source: str) -> pd.Series:
-    times = pd.to_numeric(column.astype(object), errors="coerce").astype(float)
-    if len(bad := column[column.notna() & ~np.isfinite(times)]):
-        raise InputError(
-            f"{source}: the survival time {column.name!r} of {str(bad.index[0])!r} is {examples(bad[:1])}. "
-            "Give a finite number with no unit, or leave the cell empty."
-        )
-    return times
-
-
-def _events(column: pd.Series, source: str, event_value: object) -> pd.Series:
-    def spelled(value: object) -> str:
-        return str(value).casefold().removesuffix(".0").rstrip(".")
-
-    words = column.astype(object).map(spelled, na_action="ignore")
-    levels = sorted(words.dropna().unique())
-    if event_value is not None:
-        marks = {spelled(value) for value in np.atleast_1d(np.array(event_value, dtype=object))}
-        if not marks & set(levels):
-            raise InputError(
-                f"{source}: event_value={event_value} is not in {column.name!r}, "
-                f"which holds {examples(levels, 6)}."
-            )
-        codes = {level: int(level in marks) for level in levels}
-    else:
-        known = dict.fromkeys(EVENT_WORDS, 1) | dict.fromkeys(CENSORED_WORDS, 0)
-        codes = {}
-        for level in levels:
-            # In cBioPortal's "1:DECEASED" the word decides, where it is a known one.
-            number, _, word = level.partition(":")
-            code = known.get(word.strip(), known.get(number.strip()))
-            if code is None or (level != "censored" and "cens" in column_key(column.name)):
-                raise InputError(
-                    f"{source}: the coding of {column.name!r} is ambiguous: it holds {examples(levels, 6)}, "
-                    f"where 1 for an event and 0 for censored, or Dead and Alive, would be clear. {OPTIONS}"
-                )
-            codes[level] = code
-    return pd.to_numeric(words.map(codes))
-
-
-def _unit_of(table: pd.DataFrame, time: pd.Series) -> str | None:
-    name = str(time.name)
-    key = column_key(name)
-    if unit_column := _first(table, [key.removesuffix("time") + "unit", key + "unit"]):
-        units = table[unit_column].dropna().astype(str).str.lower().unique()
-        key = units[0] if len(units) == 1 else key
-    # Xena and the TCGA Clinical Data Resource count days, but users also convert OS.time under its own name.
-    in_days = name.startswith("_") or (name.endswith(".time") and time.max() > 1000)
-    return next((unit for unit in UNITS if key.endswith(unit)), "days" if in_days else None)
-
-
-def _days_to_death_or_follow_up(table: pd.DataFrame, event: pd.Series, source: str) -> pd.Series:
-    def latest(keys: tuple[str, ...]) -> np.ndarray:
-        columns = [_times(table[name], source).to_numpy() for name in table if column_key(name) in keys]
-        return np.fmax.reduce([np.full(len(table), np.nan), *columns])
-
-    follow_up = latest(FOLLOW_UP_DAYS)
-    follow_up = np.where(np.isnan(follow_up), latest(KNOWN_ALIVE_DAYS), follow_up)
-    return pd.Series(np.where(event == 1, latest(DEATH_DAYS), follow_up), index=table.index)
+def _role(parts: set[str], unit: str | None) -> Role:
+    if "detail" in parts:
+        return "detail"
+    if "unit" in parts:
+        return "unit"
+    if (unit or parts & {"time", "span"}) and not parts & {"status", "flag"}:
+        if parts & {"survival", *ENDPOINTS} or {"death", "follow_up"} <= parts:
+            return "time"
+        if "death" in parts:
+            return "time" if "censor" in parts else "death"
+        return "follow_up" if "follow_up" in parts else "known_alive"
+    if unit:
+        return "detail"  # the status at five years
+    if parts & {"censor", "alive"}:
+        return "censor"
+    if parts & {"event", "status", "flag", "death"}:
+        return "event"
+    return "either" if parts & {"survival", *ENDPOINTS} else "detail"

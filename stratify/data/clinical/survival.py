@@ -7,6 +7,7 @@ import pandas as pd
 import torch
 from torch import Tensor
 
+from stratify.data.clinical.follow_up import one_sided_gaps
 from stratify.data.cohort import Cohort
 from stratify.data.wording import count
 from stratify.errors import InputError
@@ -50,8 +51,12 @@ class Survival:
 
 
 def has_survival(cohort: Cohort) -> bool:
-    """Whether any patient has usable follow-up."""
-    return _has_columns(cohort) and bool(_survival(cohort).usable.any())
+    """Whether any patient has usable follow-up, and it is not only the dead or only the living who do."""
+    return (
+        _has_columns(cohort)
+        and not one_sided_gaps(*_columns(cohort))
+        and bool(_survival(cohort).usable.any())
+    )
 
 
 def survival_of(cohort: Cohort, *, min_events: int = 1) -> Survival:
@@ -63,6 +68,8 @@ def survival_of(cohort: Cohort, *, min_events: int = 1) -> Survival:
         raise InputError(
             f"{source} has no survival: name two columns time and event, or set time_column and event_column."
         )
+    if gaps := one_sided_gaps(*_columns(cohort)):
+        raise InputError(f"{source}: survival cannot be analysed, as {gaps}")
     survival = _survival(cohort)
     if survival.n_events < min_events or not survival.usable.any():
         raise InputError(
@@ -77,9 +84,13 @@ def _has_columns(cohort: Cohort) -> bool:
     return cohort.clinical is not None and "time" in cohort.clinical and "event" in cohort.clinical
 
 
-def _survival(cohort: Cohort) -> Survival:
+def _columns(cohort: Cohort) -> tuple[np.ndarray, np.ndarray]:
     assert cohort.clinical is not None
-    time, event = (cohort.clinical[name].to_numpy(float) for name in ("time", "event"))
+    return cohort.clinical["time"].to_numpy(float), cohort.clinical["event"].to_numpy(float)
+
+
+def _survival(cohort: Cohort) -> Survival:
+    time, event = _columns(cohort)
     usable = (time > 0) & ~np.isnan(event)
     time, event = np.where(usable, time, np.nan), usable & (event == 1)
     return Survival(cohort.patients, torch.from_numpy(time), torch.from_numpy(event), cohort.time_unit)
