@@ -236,3 +236,9 @@ def test_the_submitters_id_is_preferred_to_a_project_or_a_uuid(tmp_path, prefix)
     columns = {"project.project_id": "TCGA-X", "case_id": uuids, f"{prefix}submitter_id": IDS, "age": 50}
     pd.DataFrame(columns).to_csv(tmp_path / "clinical.csv", index=False)
     assert list(read_clinical(tmp_path / "clinical.csv").index) == IDS
+
+
+def test_full_width_text_and_a_final_period_make_no_new_value():
+    table = tidy({"sex": ["male", "Male.", "\uff4dale"] * 10, "age": ["50", "\uff16\uff10", "NA"] * 10})
+    assert set(table["sex"]) == {"male"}
+    assert table["age"].mean() == 55

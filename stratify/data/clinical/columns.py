@@ -105,14 +105,16 @@ def _typed(column: pd.Series) -> Any:
     text = text.mask(text.str.fullmatch(MISSING).astype(bool))
     if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
         return column.cat.remove_categories(levels[text.isna().to_numpy()]).array
-    if text.dropna().str.fullmatch(NUMBER).all():
-        text = pd.to_numeric(text)
+    known = text.dropna()
+    plain = known.str.normalize("NFKC")  # full-width digits and letters
+    if plain.str.fullmatch(NUMBER).all():
+        text = pd.to_numeric(plain).reindex(text.index)
     else:
-        # "male" and "Male" are one level. A single letter's case can carry meaning.
-        known = text.dropna()
-        key = known.where(known.str.len() < 2, known.str.casefold())
+        # "male", "Male" and "male." are one level. A single letter's case can carry meaning.
+        key = plain.map(lambda level: level if len(level) < 2 else level.casefold().removesuffix("."))
         if key.duplicated().any():
-            text = key.map(known.sort_values().groupby(key).first()).reindex(text.index)
+            spellings = known.sort_values().sort_values(key=lambda levels: levels.str.len(), kind="stable")
+            text = key.map(spellings.groupby(key).first()).reindex(text.index)
     return text.reindex(codes).to_numpy()
 
 
