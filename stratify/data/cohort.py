@@ -9,6 +9,7 @@ import pandas as pd
 
 from stratify.data.clinical.columns import find_column, level_key, tidy_clinical
 from stratify.data.clinical.endpoints import check_unit
+from stratify.data.clinical.follow_up import one_sided_gaps
 from stratify.data.clinical.id_column import find_id_column, index_by_column, is_id_name
 from stratify.data.ids import no_shared_patient, patient_ids
 from stratify.data.leaks import refuse_outcome_names
@@ -209,6 +210,9 @@ class Cohort:
             self.notes.append(f"{source} has no row for {count(len(absent), 'patient')}: {examples(absent)}.")
         self.clinical = table.reindex(ids).set_axis(self.patients)
         self.clinical.attrs = {"time_unit": self.time_unit}
+        if len(table) > len(ids) - len(absent) and {"time", "event"} <= set(table):
+            gaps = one_sided_gaps(*(self.clinical[name].to_numpy(float) for name in ("time", "event")))
+            self.notes += [f"{source}: of the patients with omics, {gaps}"] * bool(gaps)
 
     def _refuse_unrelated_omics(self) -> None:
         for name, frame in reversed(self.omics.items()):

@@ -34,7 +34,7 @@ TISSUE_WORDS = {
 }
 PRIMARY_BARCODES = ("01", "03", "09")  # solid tumour, blood, bone marrow
 TISSUE_COLUMN = re.compile(
-    r"(sample|specimen|tissue)(type|class|kind|tissue)|tissue|tumou?r(descriptor|normal)"
+    r"(sample|specimen|tissue)(type|class|kind|tissue)(samples|ch1)?|tissue|tumou?r(descriptor|normal)"
 )
 PATIENT_COLUMN = re.compile(r"(bcr|icgc)?(patient|case|subject|participant|donor)(submitter)?(id|barcode)?")
 SAMPLE_COLUMN = re.compile(r"(id|name|index)?|.*(sample|specimen|aliquot|biopsy|barcode|accession).*")

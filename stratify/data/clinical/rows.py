@@ -1,22 +1,15 @@
 """One clinical row for each patient, from repeated rows and from several tables."""
 
-import re
 from collections.abc import Collection, Mapping
 
 import numpy as np
 import pandas as pd
 
-from stratify.data.clinical.columns import MISSING, level_key, with_unique_names
-from stratify.data.clinical.endpoints import column_key, is_survival_column
+from stratify.data.clinical.columns import MISSING, level_key, standard_name, with_unique_names
+from stratify.data.clinical.endpoints import column_key, is_survival_column, parse_name
 from stratify.data.samples import Sample, parse_sample
 from stratify.data.wording import count, examples
 from stratify.errors import InputError
-
-LATEST_VISIT = re.compile(r"days.*(follow|contact|alive)|(follow|contact|alive).*days")
-# Rows that differ in one of these cannot be one patient's.
-DECISIVE = re.compile(
-    r"label|time|event|os(time|status|months|days)?|.*(sex|gender|vitalstatus|daystodeath).*"
-)
 
 
 def one_row_per_patient(
@@ -78,13 +71,13 @@ def merge_repeats(table: pd.DataFrame, source: str) -> tuple[pd.DataFrame, list[
     for name, column in known.items():
         values = column.dropna()
         if _varies(values).any():
-            if LATEST_VISIT.search(column_key(name)):
+            if (meaning := parse_name(name)) and meaning.role in ("follow_up", "known_alive"):
                 values = pd.to_numeric(values, errors="coerce").groupby(level=0).max()
             else:
                 preferred = column[of_primary].dropna()
                 values = pd.concat([preferred, values[~values.index.isin(preferred.index)]])
         if (varies := _varies(values)).any():
-            if DECISIVE.fullmatch(column_key(name)):
+            if _is_decisive(name):
                 patient = values.index[varies][0]
                 raise InputError(
                     f"{source} has duplicate patient ids whose rows disagree: {name!r} of {patient!r} is "
@@ -97,6 +90,13 @@ def merge_repeats(table: pd.DataFrame, source: str) -> tuple[pd.DataFrame, list[
     if unsettled:
         note += f" Where they disagree, the value is missing: {examples(unsettled, 10)}."
     return merged, [note]
+
+
+def _is_decisive(name: str) -> bool:
+    """Whether rows that differ in this column cannot be one patient's."""
+    if meaning := parse_name(name):
+        return meaning.endpoint in (None, "os") and meaning.role != "detail" and meaning.stem != "status"
+    return name.lower() == "label" or standard_name(name) == "sex"
 
 
 def _known(table: pd.DataFrame) -> pd.DataFrame:
