@@ -20,7 +20,10 @@ NUMBER = re.compile(r"0*(\d+?)(?:\.0)?")
 
 def patient_ids(ids: Iterable[object]) -> pd.Index:
     """The patient that each id stands for, as text."""
-    matches = ((name, BARCODE.fullmatch(name)) for name in map(str, ids))
+    names = [str(name) for name in ids]
+    if "TCGA" not in "".join(names).upper():
+        return pd.Index(names, dtype=object)
+    matches = ((name, BARCODE.fullmatch(name)) for name in names)
     return pd.Index([f"TCGA-{m[1]}-{m[2]}".upper() if m else name for name, m in matches], dtype=object)
 
 

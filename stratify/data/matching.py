@@ -58,8 +58,8 @@ def rows_for(patients: pd.Index, table: pd.DataFrame, source: str) -> tuple[pd.D
 
 
 def _with_text_ids(frame: pd.DataFrame, source: str) -> pd.DataFrame:
-    names = [str(name) for name in frame.index]
-    if unnamed := frame.index.to_frame().isna().any(axis=1).sum() + names.count(""):
+    names = [str(name) for name in frame.index.tolist()]
+    if unnamed := frame.index.to_flat_index().isna().sum() + names.count(""):
         raise InputError(f"{source} has {count(unnamed, 'sample')} without an id. Name or remove them.")
     return frame.set_axis(pd.Index(names, dtype=object, name=frame.index.name), copy=False)
 

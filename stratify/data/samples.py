@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from enum import IntEnum
+from functools import lru_cache
 from typing import NamedTuple
 
 import pandas as pd
@@ -51,11 +52,13 @@ class Sample(NamedTuple):
     stated: bool = False  # whether a barcode or a column gives the tissue, and not just the id's ending
 
 
+@lru_cache(maxsize=1024)
 def tissue_of(text: str) -> Tissue:
     text = text.strip().lower()
     return next((kind for kind, words in TISSUE_WORDS.items() if re.search(words, text)), Tissue.UNKNOWN)
 
 
+@lru_cache(maxsize=1 << 16)
 def parse_sample(name: str) -> Sample:
     """What an id says on its own, which is nothing unless it is a TCGA barcode."""
     if not (match := BARCODE.fullmatch(name)):

@@ -57,6 +57,8 @@ def tidy_clinical(table: pd.DataFrame, source: str, **survival_options: Any) -> 
 def with_unique_names(table: pd.DataFrame) -> pd.DataFrame:
     """Number the repeats of a column name, as pandas does: age, age.1."""
     names = pd.Series([str(name).strip() for name in table.columns], dtype=object)
+    if names.is_unique:
+        return table.set_axis(list(names), axis=1)
     repeat = names.groupby(names).cumcount()
     return table.set_axis(list(names.where(repeat == 0, names + "." + repeat.astype(str))), axis=1)
 

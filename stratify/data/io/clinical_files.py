@@ -36,10 +36,7 @@ def read_cells(path: Path) -> pd.DataFrame:
 
 def index_by_id(cells: pd.DataFrame, source: str, samples: Iterable[str] = ()) -> pd.DataFrame:
     """Index a table of text by its column of ids, and respell its numbers."""
-    if (position := find_id_column(cells, samples)) is None:
-        raise InputError(
-            f"{source} has no column of ids, only {examples(cells.columns, 10)}. Add one named patient."
-        )
+    position = _id_position(cells, source, samples)
     table = _with_plain_numbers(index_by_column(cells, position), cells.attrs.get("separator", "\t"), source)
     table.attrs = {}
     return table
@@ -64,8 +61,18 @@ def indexed_tables(cells: dict[str, pd.DataFrame], samples: list[str]) -> dict[s
 
 def possible_ids(cells: pd.DataFrame, source: str) -> list[str]:
     """The id column, and any other column of distinct names."""
-    names = (column for _, column in cells.items() if column.is_unique and not column.map(is_number).any())
-    return [*index_by_id(cells, source).index, *(name for column in names for name in column)]
+    names = (column for _, column in cells.items() if column.is_unique and not any(map(is_number, column)))
+    return [
+        name for column in (cells.iloc[:, _id_position(cells, source)], *names) for name in column.tolist()
+    ]
+
+
+def _id_position(cells: pd.DataFrame, source: str, samples: Iterable[str] = ()) -> int:
+    if (position := find_id_column(cells, samples)) is None:
+        raise InputError(
+            f"{source} has no column of ids, only {examples(cells.columns, 10)}. Add one named patient."
+        )
+    return position
 
 
 def _has_attributes_in_rows(table: pd.DataFrame) -> bool:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from itertools import tee
 
 from stratify.errors import InputError
 
@@ -50,9 +51,10 @@ def shown_mark(cells: Iterable[str]) -> str | None:
 
 def decimal_mark(cells: Iterable[str], separator: str, source: str) -> str | None:
     """The decimal mark that these cells show, or None if they are all whole numbers."""
-    cells = list(cells)
-    if mark := shown_mark(cells):
+    first, again = tee(cells)
+    if mark := shown_mark(first):
         return mark
+    cells = list(again)
     # All that is left looks like 1,234 or 1.234. Beside whole numbers, that may be a thousand.
     either = [cell for cell in cells if ("," in cell or "." in cell) and is_number(cell)]
     if not either:

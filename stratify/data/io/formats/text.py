@@ -9,7 +9,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import IO, TextIO
 
@@ -185,10 +185,10 @@ def is_comment(row: Row) -> bool:
 
 def is_remark(row: Row) -> bool:
     """An empty row, a comment, a row of totals, or a phrase alone in its row, such as a footnote."""
-    filled = [cell for cell in row if cell]
+    filled = list(islice(filter(None, row), 2))
     if len(filled) <= 1:
         return not filled or is_comment(row) or " " in filled[0] or not re.search(r"\w", filled[0])
-    return row[0] in TOTALS or (is_comment(row) and not any(map(is_number, filled[1:])))
+    return row[0] in TOTALS or (is_comment(row) and not any(map(is_number, row[1:])))
 
 
 def spreadsheet_rows(path: Path) -> list[Row]:

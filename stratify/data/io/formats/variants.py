@@ -56,6 +56,9 @@ def read_variants(
 
 def refuse_variant_list(header: Row, body: list[Row], source: str) -> None:
     """A list of variants under other column names than MAF's would pass for a matrix of positions."""
+    text = "".join("".join(row[:200]) for row in body[:50]).lower()
+    if not any(word in text for word in ("sense", "synonymous", "frame", "stop", "splice")):
+        return
     for column, name in enumerate(header[:200]):
         cells = [column_key(row[column]) for row in body[:50] if column < len(row) and row[column]]
         known = [cell for cell in cells if CHANGING.fullmatch(cell) or SILENT.fullmatch(cell)]
