@@ -15,6 +15,7 @@ from stratify.data.ids import no_shared_patient, patient_ids
 from stratify.data.leaks import refuse_outcome_names
 from stratify.data.matching import match_patients, rows_for
 from stratify.data.matrix import numeric_frame, without_blank_profiles
+from stratify.data.prepare.choice import FeatureChoice, Features, Top, with_choices
 from stratify.data.prepare.kinds import GENOMIC_NAME, check_kind
 from stratify.data.scverse import scverse_tables
 from stratify.data.wording import count, examples
@@ -28,6 +29,8 @@ class Cohort:
     is their union, and indexes `clinical`. `kinds` states what an omic's values are, where they do not
     show it. `sources` names each table's file for messages, and `notes` says what was set aside.
     """
+
+    feature_choices: Mapping[str, FeatureChoice] = {}  # by omic; see `choose_features`
 
     def __init__(
         self,
@@ -130,6 +133,18 @@ class Cohort:
         subset = self.select(self.patients[kept])
         subset.notes.append(f"Kept {kept.sum():,} of {len(self):,} patients by {', '.join(conditions)}.")
         return subset
+
+    def choose_features(self, features: Features | None = None, top: Top | None = None) -> "Cohort":
+        """A copy of which every fit uses only the listed `features`, and of those the `top` most variable.
+
+        `features` is a list of names or a file of them. Either argument may be a dict by omic. The tables
+        stay whole: each fit normalises them, and then chooses from its own training patients.
+        """
+        cohort = self._copy()
+        cohort.feature_choices = with_choices(
+            self.feature_choices, self.omics, features, top, omic_name=self._omic_name, notes=cohort.notes
+        )
+        return cohort
 
     def keep_usable(self, usable: np.ndarray) -> "Cohort":
         """Leave out, with a note, the patients who are not marked as having a usable omic."""

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 
+from stratify.data.prepare.shape import is_skewed, looks_unlogged, unit_factor
 from stratify.errors import InputError
 
 KINDS = ("counts", "linear", "log", "binary", "continuous")
@@ -13,13 +14,14 @@ ALIASES |= dict.fromkeys(("beta", "methylation", "zscore", "copy_number"), "cont
 UNLOGGED = ("counts", "linear")
 EXPRESSION = (*UNLOGGED, "log")
 
-LINEAR_MAXIMUM = 100.0
+LOG_MAXIMUM = 100.0  # no logarithm passes this, so above it any skew shows that none was taken
 MAX_SCORE = 10  # whole numbers up to here are calls or copy numbers, never counts
 # Standard deviation of log2 depth. It stays well below this in tables that are already normalised.
 UNEVEN_DEPTH = 0.75
 GENOMIC_NAME = re.compile(
     r"mutation|(\b|_)(mut|snv|s?cn[av]?)(\b|_)|copy.?number|gistic", flags=re.IGNORECASE
 )
+METHYLATION_NAME = re.compile(r"methyl|(\b|_)(meth|betas?)(\b|_)", flags=re.IGNORECASE)
 
 
 def check_kind(kind: str, omic: str) -> str:
@@ -39,16 +41,19 @@ def detect_kind(sample: np.ndarray, low: np.ndarray, high: np.ndarray, omic: str
     if genomic:
         return "continuous"
     if whole and minimum >= 0:
-        shallow_counts = MAX_SCORE < maximum <= LINEAR_MAXIMUM and _uneven_depth(sample)
-        return "counts" if maximum > LINEAR_MAXIMUM or shallow_counts else "continuous"
-    if maximum <= LINEAR_MAXIMUM:
+        if MAX_SCORE < maximum <= LOG_MAXIMUM and (_uneven_depth(sample) or _unlogged(sample, high, omic)):
+            return "counts"
+        return "counts" if maximum > LOG_MAXIMUM else "continuous"
+    if maximum <= LOG_MAXIMUM:
+        if minimum > -maximum / 4 and _unlogged(sample, high, omic):
+            return "counts" if _uneven_depth(sample) else "linear"
         # log(x + 0.001) has a negative floor, which many features reach.
         floored = minimum >= 0 or np.count_nonzero(low == minimum) > max(1, 0.05 * len(low))
         return "log" if floored and maximum > 1 and not whole else "continuous"
 
     gaps = np.isnan(sample)
     values = sample[~gaps] if gaps.any() else sample
-    skewed = np.count_nonzero(values < values.mean()) > 0.56 * values.size
+    skewed = is_skewed(values)
     if minimum >= 0 or np.count_nonzero(values < 0) <= 0.1 * values.size:
         if (skewed or minimum >= 0) and _uneven_depth(sample):
             return "counts"
@@ -68,9 +73,13 @@ def _whole(values: np.ndarray) -> bool:
     return not (np.abs(values - np.rint(values)) > 0).any()
 
 
+def _unlogged(sample: np.ndarray, high: np.ndarray, omic: str) -> bool:
+    return not METHYLATION_NAME.search(omic) and looks_unlogged(sample, high)
+
+
 def _uneven_depth(sample: np.ndarray) -> bool:
     """Whether patients differ in depth as raw counts do: estimated or rescaled counts are not whole."""
-    logs = np.log2(np.maximum(sample, 0) + 1)
+    logs = np.log2(np.maximum(sample, 0) * unit_factor(sample) + 1)
     if (gaps := np.isnan(logs)).any():
         np.copyto(logs, np.nansum(logs, axis=0) / np.maximum((~gaps).sum(axis=0), 1), where=gaps)
     level = logs.mean(axis=0)

@@ -10,6 +10,7 @@ from stratify.data.clinical.covariates import CovariateEncoder
 from stratify.data.clinical.endpoints import is_survival_column
 from stratify.data.cohort import Cohort
 from stratify.data.matrix import row_blocks
+from stratify.data.prepare.choice import FeatureChoice
 from stratify.data.prepare.features import FeatureMap, name_pairs
 from stratify.data.prepare.prepared import Prepared
 from stratify.data.prepare.recipe import OmicRecipe, patients_with_omic
@@ -48,10 +49,12 @@ class Preprocessor:
         omics, notes = {}, list[str]()
         for name, frame in cohort.omics.items():
             recipe = self.recipes_[name] = OmicRecipe(name, cohort.sources[name])
-            values, kept = recipe.fit(frame, cohort.kinds.get(name), self.max_zero_share)
+            choice = cohort.feature_choices.get(name, FeatureChoice())
+            values, kept = recipe.fit(frame, cohort.kinds.get(name), self.max_zero_share, choice)
             positions = _positions(cohort, name, kept, notes)
             if design is not None and recipe.kind_ != "binary":
-                centre, effects = self.effects_[name] = _regress(values, design[positions], recipe.mean_)
+                mean = recipe.of_kept(recipe.mean_)
+                centre, effects = self.effects_[name] = _regress(values, design[positions], mean)
                 values = values.copy() if np.may_share_memory(values, frame.to_numpy()) else values
                 _subtract(values, design[positions] - centre, effects)
             omics[name] = _spread_out(values, positions, len(cohort)), positions
@@ -69,7 +72,7 @@ class Preprocessor:
                 notes.append(f"Training had no {column} {examples(levels)}: that effect is not removed.")
         omics = {}
         for name, recipe in self.recipes_.items():
-            values, positions = np.zeros((0, len(recipe.features_)), np.float32), np.zeros(0, np.intp)
+            values, positions = np.zeros((0, len(recipe.kept_features)), np.float32), np.zeros(0, np.intp)
             if (given := given_as.get(name)) is not None:
                 values, kept = recipe.apply(cohort, given, pairs, notes, standardize=standardize)
                 positions = _positions(cohort, given, kept, notes)
@@ -84,7 +87,7 @@ class Preprocessor:
     @property
     def features(self) -> dict[str, pd.Index]:
         """The kept features of each omic."""
-        return {name: recipe.features_ for name, recipe in self.recipes_.items()}
+        return {name: recipe.kept_features for name, recipe in self.recipes_.items()}
 
     def summary(self) -> pd.DataFrame:
         """What was done, with a row for each omic."""
@@ -98,7 +101,7 @@ class Preprocessor:
                 "transform": recipe.transform_name,
                 "patients": recipe.n_patients_,
                 "features read": recipe.n_features_read_,
-                "features kept": len(recipe.features_),
+                "features kept": len(recipe.kept_features),
                 "dropped": ", ".join(dropped) or "none",
                 "gaps filled": recipe.n_filled_,
             }

@@ -5,9 +5,11 @@ import pandas as pd
 
 from stratify.data.cohort import Cohort
 from stratify.data.matrix import row_blocks
+from stratify.data.prepare.choice import FeatureChoice
 from stratify.data.prepare.features import COUNTING_SUMMARIES, match_features, merge_columns
 from stratify.data.prepare.kinds import EXPRESSION, UNLOGGED, detect_kind
 from stratify.data.prepare.scale import TrainingScale, off_scale
+from stratify.data.prepare.shape import unit_factor
 from stratify.data.prepare.statistics import (
     column_medians,
     column_moments,
@@ -32,7 +34,7 @@ class OmicRecipe:
     """`fit` and `apply` return the prepared rows, and a mask of the table's rows that they belong to."""
 
     kind_: str
-    features_: pd.Index  # those that are kept
+    features_: pd.Index  # (p,) those that are usable
     dropped_features_: pd.Index
     dropped_: dict[str, int]  # their number, by reason
     n_features_read_: int
@@ -45,12 +47,15 @@ class OmicRecipe:
     spread_: np.ndarray
     library_shares_: np.ndarray  # for counts: (p,) each feature's share of all reads
     library_size_: float  # for counts: the median total
+    # Models that were saved without these take the defaults.
+    unit_factor_: float = 1.0  # multiplies the values before the logarithm
+    chosen_: np.ndarray | None = None  # (p,) marks the features that are kept, if not all are
 
     def __init__(self, name: str, source: str) -> None:
         self.name, self.source = name, source
 
     def fit(
-        self, frame: pd.DataFrame, kind: str | None, max_zero_share: float | None
+        self, frame: pd.DataFrame, kind: str | None, max_zero_share: float | None, choice: FeatureChoice
     ) -> tuple[np.ndarray, np.ndarray]:
         given, names = frame.to_numpy(), frame.columns
         self.n_features_read_ = len(names)
@@ -95,6 +100,8 @@ class OmicRecipe:
             values = values.compress(kept, axis=1)
         elif values is given and (self.kind_ in UNLOGGED or self.n_filled_):
             values = values.copy()
+        if self.kind_ in UNLOGGED:
+            self.unit_factor_ = unit_factor(values[sample])
         if self.kind_ == "counts":
             self.library_shares_ = _library_shares(values)
             self.library_size_ = float(np.median(_library_sizes(values, self.library_shares_)))
@@ -105,7 +112,9 @@ class OmicRecipe:
         if self.n_filled_:
             self._fill(values)
         self.mean_, self.spread_ = column_moments(values, self.median_)
-        return values, rows
+        self._choose(choice)
+        self.n_filled_ = int(self.of_kept(gaps[kept]).sum())
+        return self.of_kept(values), rows
 
     def apply(
         self, cohort: Cohort, name: str, pairs: list[tuple[str, str]], notes: list[str], *, standardize: bool
@@ -116,17 +125,9 @@ class OmicRecipe:
         values = merge_columns(frame.to_numpy(), columns, targets, len(matched), self.kind_)
         if cohort.formats[name] == "MAF" and matched.any():  # which lists only the genes that are mutated
             values[:, ~matched], matched[:] = 0, True
-        if matched.mean() < MIN_OVERLAP:
-            raise InputError(
-                f"{source} has {matched.sum():,} of the model's {len(matched):,} {self.name} features, and "
-                f"an overlap under half is too little. Its names look like {examples(frame.columns[:2])}, "
-                f"the model's like {examples(self.features_[~matched][:2])}. Use the same ids, or give a "
-                "table that pairs them as feature_map."
-            )
-        if not matched.all():
-            notes.append(
-                f"{source} lacks {count((~matched).sum(), 'feature')}: the training medians are used."
-            )
+        self._check_overlap(matched, frame.columns, source, notes)
+        if self.kind_ == "counts" and self.chosen_ is not None and not standardize:
+            self._check_library(matched, source)
         rows = gap_counts(values) - (~matched).sum() <= MAX_PATIENT_GAPS * matched.sum()
         values = values if rows.all() else values[rows]
         if len(values) and standardize and self.kind_ != "binary":
@@ -135,13 +136,24 @@ class OmicRecipe:
             self._check_scale(values, frame.index[rows], source, notes)
             self._take_logarithm(values)
         self._fill(values)
-        return values, rows
+        return self.of_kept(values), rows
+
+    def of_kept(self, values: np.ndarray) -> np.ndarray:
+        """Narrow the last axis from the usable features to the kept ones."""
+        return values if self.chosen_ is None else values.compress(self.chosen_, axis=-1)
+
+    @property
+    def kept_features(self) -> pd.Index:
+        return self.features_ if self.chosen_ is None else self.features_[self.chosen_]
 
     @property
     def transform_name(self) -> str:
         if self.kind_ == "counts":
-            return f"scaled to a library size of {self.library_size_:,.0f}, then log2(x + 1)"
-        return "log2(x + 1)" if self.kind_ == "linear" else "none"
+            size = self.library_size_ * self.unit_factor_
+            return f"scaled to a library size of {size:,.0f}, then log2(x + 1)"
+        if self.kind_ != "linear":
+            return "none"
+        return "log2(x + 1)" if self.unit_factor_ == 1 else f"log2({self.unit_factor_:,.12g} x + 1)"
 
     def _drop(self, kept: np.ndarray, unwanted: np.ndarray, reason: str) -> None:
         if n_dropped := int(np.count_nonzero(kept & unwanted)):
@@ -154,18 +166,48 @@ class OmicRecipe:
                 "Check its values and its number of patients, or leave this omic out."
             )
 
+    def _choose(self, choice: FeatureChoice) -> None:
+        chosen, listed = np.ones(len(self.features_), dtype=bool), choice.listed(self.features_)
+        self._drop(chosen, ~listed, "not listed")
+        self._drop(chosen, ~choice.most_variable(self.features_, self.spread_, listed), "less variable")
+        self.chosen_ = None if chosen.all() else chosen
+
+    def _check_overlap(self, matched: np.ndarray, names: pd.Index, source: str, notes: list[str]) -> None:
+        found = self.of_kept(matched)
+        if found.mean() < MIN_OVERLAP:
+            raise InputError(
+                f"{source} has {found.sum():,} of the model's {len(found):,} {self.name} features, and "
+                f"an overlap under half is too little. Its names look like {examples(names[:2])}, "
+                f"the model's like {examples(self.kept_features[~found][:2])}. Use the same ids, or give a "
+                "table that pairs them as feature_map."
+            )
+        if not found.all():
+            notes.append(f"{source} lacks {count((~found).sum(), 'feature')}: the training medians are used.")
+
+    def _check_library(self, matched: np.ndarray, source: str) -> None:
+        """The chosen features differ between subtypes, so their total is no measure of depth."""
+        if matched.mean() < MIN_OVERLAP:
+            raise InputError(
+                f"{source} has {count(matched.sum(), 'feature')} of the model's {self.name}, whose counts are "
+                f"scaled by each patient's total over all {len(matched):,} features, chosen or not. Give "
+                "the whole table or, for a whole cohort, set standardize=True."
+            )
+
     def _take_logarithm(self, values: np.ndarray) -> None:
         if self.kind_ == "counts":
-            _log_in_place(values, self.library_size_ / _library_sizes(values, self.library_shares_))
+            sizes = _library_sizes(values, self.library_shares_)
+            _log_in_place(values, self.unit_factor_ * self.library_size_ / sizes)
         elif self.kind_ == "linear":
-            _log_in_place(values)
+            _log_in_place(values, self.unit_factor_)
 
     def _fill(self, values: np.ndarray) -> None:
         for rows in row_blocks(values):
             np.copyto(values[rows], self.median_, where=np.isnan(values[rows]))
 
     def _check_scale(self, values: np.ndarray, patients: pd.Index, source: str, notes: list[str]) -> None:
-        training = TrainingScale(self.kind_, self.minimum_, self.maximum_, self.median_, self.spread_)
+        training = TrainingScale(
+            self.kind_, self.minimum_, self.maximum_, self.median_, self.spread_, self.unit_factor_
+        )
         off = np.concatenate([off_scale(values[rows], training) for rows in row_blocks(values)])
         if off.mean() > 0.5:
             raise InputError(
@@ -196,9 +238,9 @@ class OmicRecipe:
         kind = kind or detect_kind(sample, low[known], high[known], self.name, source)
         if kind == "counts":
             sizes = _library_sizes(values, _library_shares(values))
-            _log_in_place(values, np.median(sizes) / sizes)
+            _log_in_place(values, unit_factor(sample) * np.median(sizes) / sizes)
         elif kind == "linear":
-            _log_in_place(values)
+            _log_in_place(values, unit_factor(sample))
         mean, spread = column_moments(values, np.nan_to_num(column_medians(values)))
         values -= mean
         values *= self.spread_ / np.where(spread > 0, spread, np.inf)
@@ -246,10 +288,12 @@ def _library_sizes(values: np.ndarray, shares: np.ndarray) -> np.ndarray:
     return np.where(sizes > 0, sizes, 1)
 
 
-def _log_in_place(values: np.ndarray, factors: np.ndarray | None = None) -> None:
+def _log_in_place(values: np.ndarray, factors: np.ndarray | float) -> None:
+    """log2(factor * x + 1), with one factor for all rows or one for each."""
+    factors = np.broadcast_to(factors, len(values))
     for rows in row_blocks(values):
         block = values[rows]
-        if factors is not None:
+        if (factors[rows] != 1).any():
             block *= factors[rows, None].astype(np.float32)
         np.maximum(block, 0, out=block)
         block += 1

@@ -4,7 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stratify.data.prepare.kinds import LINEAR_MAXIMUM, UNLOGGED
+from stratify.data.prepare.kinds import LOG_MAXIMUM, UNLOGGED
+
+MAX_FOLD = 5  # halfway, or so, to the next unit
+MIN_FEATURES = 10
 
 
 @dataclass(frozen=True)
@@ -16,6 +19,7 @@ class TrainingScale:
     maximum: float
     median: np.ndarray
     spread: np.ndarray
+    unit_factor: float
 
 
 def off_scale(values: np.ndarray, training: TrainingScale) -> np.ndarray:
@@ -28,9 +32,7 @@ def off_scale(values: np.ndarray, training: TrainingScale) -> np.ndarray:
         return np.count_nonzero(condition, axis=1) / n_known
 
     if training.kind in UNLOGGED:
-        expected_high = np.exp2(np.where(known, training.median, 0).max(axis=1))
-        logged = (high < 2 * np.log2(1 + training.maximum)) & (high < expected_high / 10)
-        return logged | (share(values < 0) > 0.3)
+        return _logged_or_in_another_unit(values, known, training) | (share(values < 0) > 0.3)
     if training.kind == "binary":
         return share((values < 0) | (values > 2 * training.maximum) | (values % 1 > 0)) > 0.2
 
@@ -38,10 +40,32 @@ def off_scale(values: np.ndarray, training: TrainingScale) -> np.ndarray:
     if training.minimum >= 0 and training.maximum <= 1:
         return share((values < -0.1) | (values > 1.5)) > 0.2
     size = max(training.maximum, -training.minimum)
-    unlogged = (high > max(LINEAR_MAXIMUM, 4 * size)) & (share(values > size) > 0.02)
-    fractions = within_unit & (share(known & (np.abs(training.median - 0.5) > 1)) > 0.5) & (n_known >= 10)
+    unlogged = (high > max(LOG_MAXIMUM, 4 * size)) & (share(values > size) > 0.02)
+    fractions = (
+        within_unit & (share(known & (np.abs(training.median - 0.5) > 1)) > 0.5) & (n_known >= MIN_FEATURES)
+    )
     centred = (training.minimum >= 0) & (share(values < -0.01 * size) > 0.3)
     margin = 3 * np.sqrt(np.mean(training.spread**2))
     above, below = share(values > training.median + margin), share(values < training.median - margin)
-    shifted = (np.maximum(above, below) > 0.8) & (n_known >= 10)
+    shifted = (np.maximum(above, below) > 0.8) & (n_known >= MIN_FEATURES)
     return unlogged | fractions | centred | shifted
+
+
+def _logged_or_in_another_unit(values: np.ndarray, known: np.ndarray, training: TrainingScale) -> np.ndarray:
+    """Compare each row with the median training patient, on the features that the row has."""
+    values = np.fmax(values, 0) * training.unit_factor
+    usual = known * np.exp2(training.median)
+    high, usual_high, n_known = values.max(axis=1), usual.max(axis=1), known.sum(axis=1)
+    off = (high < 2 * np.log2(1 + training.maximum * training.unit_factor)) & (high < usual_high / 10)
+
+    # In a small unit, logarithms are no smaller than the values. They are still far flatter.
+    peak = high * n_known / np.maximum(values.sum(axis=1), 1e-30)
+    usual_peak = usual_high * n_known / np.maximum(usual.sum(axis=1), 1e-30)
+    off |= (training.maximum <= LOG_MAXIMUM or training.unit_factor > 1) & (usual_peak > 2 * peak**2)
+
+    if training.kind == "linear":  # counts are scaled to their library size, in any unit
+        abundant = known & (training.median >= np.median(training.median))
+        n_abundant = abundant.sum(axis=1)
+        for beyond in (values > MAX_FOLD * usual, values + 1 < usual / MAX_FOLD):
+            off |= ((beyond & abundant).sum(axis=1) > 0.6 * n_abundant) & (n_abundant >= MIN_FEATURES)
+    return off
