@@ -39,4 +39,4 @@ def load_all_patients(data: Config, known_features: Sequence[str] = ()) -> Cohor
                 f"{owner}: {data['_target_']} must return a stratify.Cohort, not a {type(cohort).__name__}."
             )
         cohort = cohort if omics is None else cohort.select_omics(omics)
-    return cohort.where(data["where"] or {})
+    return cohort.where(data["where"] or {}).choose_features(data["features"], data["top"])

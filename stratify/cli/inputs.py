@@ -17,7 +17,12 @@ _WITHOUT_EFFECT = ("out", "overwrite", "gpus")
 
 def input_paths(config: Config) -> list[Path]:
     options = config | {f"data.{name}": value for name, value in config["data"].items()}
-    return [Path(options[name]).expanduser() for name in INPUT_PATHS if isinstance(options.get(name), str)]
+    features = options.get("data.features")
+    values = [
+        *map(options.get, INPUT_PATHS),
+        *(features.values() if isinstance(features, dict) else [features]),
+    ]
+    return [Path(value).expanduser() for value in values if isinstance(value, str)]
 
 
 def fingerprint(config: Config) -> str:

@@ -55,7 +55,7 @@ def parse_word(word: str, *, sweep: bool) -> list[Option]:
         return [Option(name, None, prefix)]
     if not text:
         raise InputError(f"{word} has no value. Write it right after the equals sign.")
-    if name in PATHS and text[0] not in "'\"":
+    if _is_bare_path(name, text):
         several = sweep and name != "out" and not Path(text).expanduser().exists()
         values = [quoted(path) for path in (text.split(",") if several else [text])]
     else:
@@ -73,6 +73,12 @@ def parse_word(word: str, *, sweep: bool) -> list[Option]:
 def quoted(text: str) -> str:
     """Text as one value in Hydra's grammar."""
     return QuotedString(text, Quote.single).with_quotes()
+
+
+def _is_bare_path(name: str, text: str) -> bool:
+    if name == "data.features" or name.startswith("data.features."):  # a file, or the names themselves
+        return text[0] not in "'\"[{" and "null" not in text.split(",")
+    return name in PATHS and text[0] not in "'\""
 
 
 def _split_values(name: str, text: str) -> list[str]:

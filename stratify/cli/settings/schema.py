@@ -59,6 +59,8 @@ class CommonData:
     omics: list[str] | None = None
     where: dict[Any, Any] | None = None
     adjust: list[str] = field(default_factory=list)
+    features: Any = None  # `Cohort.choose_features` checks these two
+    top: Any = None
 
 
 COMMON_DATA_OPTIONS = tuple(option.name for option in fields(CommonData))

@@ -18,6 +18,8 @@ MAPPINGS = {
     "data.where": "COLUMN=VALUE",
     "data.kinds": "OMIC=KIND",
     "data.orientation": "OMIC=ORIENTATION",
+    "data.features": "OMIC=FILE",
+    "data.top": "OMIC=N",
     "label_names": "TOOL=NAME",
 }
 _SCALARS = {bool: "true or false", int: "a whole number", float: "a number", str: "a word"}

@@ -45,6 +45,10 @@ def run_task(run: Run[TaskSettings]) -> dict[str, Any]:
     path = settings.required_path("model", "the model folder of an earlier run")
     if settings.data["adjust"]:
         raise InputError("A model repeats the adjustment that it was fitted with. Leave out data.adjust.")
+    if settings.data["features"] is not None or settings.data["top"] is not None:
+        raise InputError(
+            "A model uses the features that it was fitted on. Leave out data.features and data.top."
+        )
     with run.output(OUTPUT_NAMES) as output:
         classes = [locate(name) for name in settings.classes]
         model: Subtyper | RiskModel = load(path, classes=classes, device=run.device)
@@ -62,7 +66,7 @@ def run_task(run: Run[TaskSettings]) -> dict[str, Any]:
 def _read_patients(run: Run[TaskSettings], model: Estimator) -> Prepared:
     """The new cohort as the model prepares it, without the patients who have none of its omics."""
     settings = run.settings
-    features = [name for names in model.preprocessor_.features.values() for name in names]
+    features = [name for recipe in model.preprocessor_.recipes_.values() for name in recipe.features_]
     features += [name for pair in name_pairs(settings.feature_map) for name in pair]
     with run.terminal.step(f"Reading {data_name(settings.data)}"):
         cohort = load_all_patients(settings.data, features)
