@@ -23,6 +23,7 @@ from stratify.data.io.orientation import orient, stated_orientation
 from stratify.data.io.panels import on_panels
 from stratify.data.matching import match_patients
 from stratify.data.matrix import numeric_frame
+from stratify.data.prepare.choice import Features, Top
 from stratify.data.scverse import read_scverse
 from stratify.data.wording import count, examples
 from stratify.errors import InputError
@@ -89,6 +90,8 @@ def read_cohort(
     omics: Iterable[str] | None = None,
     orientation: str | Mapping[str, str] | None = None,
     kinds: Mapping[str, str] | None = None,
+    features: Features | None = None,
+    top: Top | None = None,
     known_features: Iterable[str] = (),
     endpoint: str | None = "OS",
     time_unit: str | None = None,
@@ -99,7 +102,8 @@ def read_cohort(
     """Read a folder with one table for each omic and any clinical tables, or a single file such as an .h5mu.
 
     `omics` chooses tables by name. `orientation` holds for all tables, or is a dict by omic; a model's
-    `known_features` can stand in for it. The options for survival are those of `read_clinical`.
+    `known_features` can stand in for it. `features` and `top` are those of `Cohort.choose_features`.
+    The options for survival are those of `read_clinical`.
     """
     folder = scan(Path(path).expanduser())
     contents = read_omics(folder, [omics] if isinstance(omics, str) else list(omics or ()))
@@ -142,7 +146,7 @@ def read_cohort(
     cohort.manifest = {"omics": {name: omic.manifest_entry(root) for name, omic in read.items()}}
     if folder.clinical:
         cohort.manifest["clinical"] = [file.relative_to(root).as_posix() for file in folder.clinical]
-    return cohort
+    return cohort.choose_features(features, top)
 
 
 def _clinical_cells(folder: Folder, contents: Contents) -> dict[str, pd.DataFrame]:
