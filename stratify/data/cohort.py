@@ -31,6 +31,9 @@ class Cohort:
     """
 
     feature_choices: Mapping[str, FeatureChoice] = {}  # by omic; see `choose_features`
+    # Set on the copy that is cross-validated, so that its selections are not searched again.
+    outcomes_checked: bool = False
+    known_replicates: pd.Series | None = None
 
     def __init__(
         self,
@@ -161,6 +164,7 @@ class Cohort:
         """The same omics with another clinical table."""
         cohort = self._copy()
         cohort.time_unit = clinical.attrs.get("time_unit") or self.time_unit
+        cohort.outcomes_checked = False
         table, notes = rows_for(
             self.patients, _indexed_by_id(clinical, self.patients), self.sources["clinical"]
         )

@@ -2,15 +2,18 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
+import torch
 from sklearn.base import clone
 
 from stratify.data.clinical.survival import Survival, survival_of
 from stratify.data.cohort import Cohort, as_cohort
+from stratify.data.leaks import refuse_outcome_columns, refuse_outcome_values
 from stratify.data.prepare.prepared import Prepared
+from stratify.data.replicates import replicate_groups, replicate_notes
 from stratify.data.wording import count, examples
 from stratify.errors import InputError, whole_number
 from stratify.evaluation.analyses.risk.effects import FeatureEffects
@@ -27,7 +30,7 @@ from stratify.evaluation.statistics.risk_scores import equal_groups
 from stratify.evaluation.statistics.survival import survival_with_events
 from stratify.functional.cox_path import event_folds
 from stratify.functional.sampling import seeded_generator
-from stratify.methods.cross_fitting import cross_fit
+from stratify.methods.cross_fitting import cross_fit, screened
 from stratify.methods.risk.risk_model import N_FOLDS, RiskModel
 
 GROUPS = pd.CategoricalDtype(["low", "middle", "high"], ordered=True)
@@ -58,7 +61,8 @@ class RiskEvidence(Evidence):
 def check_risk_cohort(cohort: Cohort, n_folds: int = 5) -> None:
     """Refuse a cohort with too few events for each fold to have one, and to leave enough for a fit."""
     n_folds = whole_number("The number of folds", n_folds, 2)
-    events = survival_of(cohort).n_events
+    died = cohort.patients[survival_of(cohort).event.numpy()]
+    events = len(died) if cohort.known_replicates is None else cohort.known_replicates.loc[died].nunique()
     needed = max(n_folds, math.ceil(N_FOLDS * n_folds / (n_folds - 1)))
     if events < needed:
         raise InputError(
@@ -83,15 +87,19 @@ def evaluate_risk(
     """
     data, options = cohort, options or EvidenceOptions()
     if isinstance(data, Prepared):
-        cohort = _cohort_of(data)
+        cohort = screened(_cohort_of(data))
+        data = replace(data, cohort=cohort)
     else:
-        cohort = data = as_cohort(data)
+        cohort = data = screened(as_cohort(data))
     check_risk_cohort(cohort, n_folds)
     model = model if hasattr(model, "baseline_") else clone(model).fit(data)
     survival = survival_of(cohort)
     # Dealing the patients in the order of their ids makes the folds independent of the order of the rows.
     order = cohort.patients.astype(str).argsort()
-    drawn = event_folds(survival.event[order], n_folds, generator=seeded_generator(options.seed))
+    groups = torch.from_numpy(replicate_groups(cohort).to_numpy()[order])
+    drawn = event_folds(
+        survival.event[order], n_folds, generator=seeded_generator(options.seed), groups=groups
+    )
     folds = pd.Series(drawn.numpy()[order.argsort()] + 1, cohort.patients)
     predictions = cross_fit(model, cohort, folds, Prediction.of, progress)
     tables = [
@@ -107,7 +115,7 @@ def evaluate_risk(
         n_folds=n_folds,
         unit=cohort.time_unit,
         options=options,
-        notes=[*cohort.notes, *model.notes_],
+        notes=list(dict.fromkeys([*cohort.notes, *model.notes_, *replicate_notes(cohort)])),
     )
     return _evidence(study, analyses, progress)
 
@@ -136,6 +144,9 @@ def validate_risk(
             )
     follow_up = None
     if (survival := survival_with_events(cohort)) is not None:
+        refuse_outcome_values(cohort)
+        refuse_outcome_columns(cohort.clinical, model.covariate_names, "covariates")
+        refuse_outcome_columns(cohort.clinical, model.preprocessor_.adjust, "adjust")
         follow_up = _unseen_follow_up(model, survival, notes)
         if model.clinical_model_ and "clinical_risk" not in prediction.table:
             notes.append(f"No clinical baseline: it needs {', '.join(model.clinical_model_.columns)}.")
@@ -159,7 +170,7 @@ def compare_omics(model: RiskModel, cohort: Any, *, n_splits: int = 20, seed: in
 
     Returns a row per omic and split, with the test half's C-index and Cox p-value.
     """
-    cohort = as_cohort(cohort)
+    cohort = screened(as_cohort(cohort))
     inputs = {name: cohort.select_omics([name]) for name in cohort.omics if len(cohort.omics) > 1}
     inputs["all"] = cohort
     rows = [

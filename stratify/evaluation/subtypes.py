@@ -13,6 +13,7 @@ from stratify.data.clinical.endpoints import is_survival_column
 from stratify.data.clinical.variables import as_variable
 from stratify.data.cohort import Cohort, as_cohort
 from stratify.data.datasets import BRCA_CAVEAT
+from stratify.data.leaks import refuse_outcome_columns, refuse_outcome_values
 from stratify.data.prepare.prepared import Prepared
 from stratify.data.prepare.preprocessor import Preprocessor
 from stratify.data.wording import count, examples
@@ -142,6 +143,9 @@ def evaluate_subtypes(
         prepared = (
             Preprocessor(adjust=adjust).fit_transform(cohort) if model is None else model.prepare(cohort)
         )
+    if model is not None:
+        refuse_outcome_values(cohort)
+    refuse_outcome_columns(cohort.clinical, prepared.preprocessor.adjust, "adjust")
     study = make_study(cohort, groups, model, prepared, options)
     return SubtypeEvidence(
         results=study.run([*ANALYSES, *analyses], progress),
@@ -166,6 +170,7 @@ def check_options(cohort: Cohort, options: EvidenceOptions) -> None:
     if outcomes := [name for name in options.covariates or () if is_survival_column(name)]:
         raise InputError(f"covariates cannot hold the outcome {examples(outcomes)}. Leave it out.")
     CovariateEncoder(options.covariates or ()).fit(cohort.clinical)
+    refuse_outcome_columns(cohort.clinical, options.covariates or (), "covariates")
 
 
 def make_study(

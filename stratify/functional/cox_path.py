@@ -12,7 +12,7 @@ from torch import Tensor
 
 from stratify.functional.cox import Ties
 from stratify.functional.cox_solver import Likelihood, descend
-from stratify.functional.sampling import spread_order
+from stratify.functional.sampling import dealt_places
 
 _FULL_PRECISION = 1e-13
 _VALUES_PER_BLOCK = 1 << 21
@@ -90,9 +90,14 @@ def cox_path(
     return path.reshape(*features.shape[:-2], *path.shape[2:]).to(features.dtype)
 
 
-def event_folds(event: Tensor, n_folds: int, *, generator: torch.Generator) -> Tensor:
-    """A random fold number for each patient, with the events spread evenly over the folds."""
-    return spread_order(event.byte(), generator).argsort().to(event.device) % n_folds
+def event_folds(
+    event: Tensor, n_folds: int, *, generator: torch.Generator, groups: Tensor | None = None
+) -> Tensor:
+    """A random fold number for each patient, with the events spread evenly over the folds.
+
+    Patients with the same number in the (n,) `groups` get the same fold.
+    """
+    return dealt_places(event, groups, generator).to(event.device) % n_folds
 
 
 class CrossValidatedCox(NamedTuple):

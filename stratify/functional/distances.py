@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 _GRAM_BLOCK = 192
+_NEIGHBOUR_BLOCK = 256
 
 
 def gram(x: Tensor) -> Tensor:
@@ -37,6 +38,24 @@ def squared_distances(x: Tensor, y: Tensor | None = None, *, centred: bool = Fal
         distances = torch.add(norms, products, alpha=-2)
         rounding = 128 * torch.finfo(x.dtype).eps
         return distances * torch.add(distances, norms, alpha=-rounding).detach().sign_().clamp_min_(0)
+
+
+def nearest_rows(x: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """The (n, k) distances from each row of (n, p) to its nearest others, and their positions.
+
+    The memory is linear in n.
+    """
+    x = x - x.mean(0)
+    norms = x.square().sum(1)
+    distances, positions = x.new_empty(len(x), k), x.new_empty(len(x), k, dtype=torch.long)
+    for start in range(0, len(x), _NEIGHBOUR_BLOCK):
+        rows = slice(start, start + _NEIGHBOUR_BLOCK)
+        block = torch.addmm(norms, x[rows], x.T, alpha=-2)
+        block.diagonal(start).fill_(torch.inf)
+        distances[rows], positions[rows] = block.topk(k, largest=False)
+    distances += norms[:, None]
+    rounding = 128 * torch.finfo(x.dtype).eps * norms[:, None]
+    return distances.where(distances > rounding, 0).sqrt(), positions
 
 
 def safe_sqrt(squares: Tensor) -> Tensor:

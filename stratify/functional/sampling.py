@@ -25,10 +25,21 @@ def subsample_masks(n: int, share: float, count: int, generator: torch.Generator
     return torch.rand(count, n, generator=generator, device="cpu").argsort(-1) < share * n
 
 
-def spread_order(strata: Tensor, generator: torch.Generator) -> Tensor:
-    """A random order of n patients, sorted by their (n,) strata: every m-th of it is a stratified sample."""
+def dealt_places(strata: Tensor, groups: Tensor | None, generator: torch.Generator) -> Tensor:
+    """Each patient's place in a random order that is sorted by the (n,) strata, on the CPU.
+
+    Every m-th place makes a stratified sample. Patients with the same number in the (n,) `groups` share a
+    place, in the highest of their strata.
+    """
+    first = rows = torch.arange(len(strata), device="cpu")
+    if groups is not None:
+        codes = groups.cpu().unique(return_inverse=True)[1]
+        first = rows.scatter_reduce(0, codes, rows, "amin", include_self=False)[codes]
+    # Numbered by their first rows, groups of one draw as the patients themselves would.
+    leaders, groups = first.unique(return_inverse=True)
+    strata = torch.zeros_like(leaders).scatter_reduce(0, groups, strata.cpu().long(), "amax")
     order = torch.randperm(len(strata), generator=generator, device="cpu")
-    return order[strata.cpu()[order].argsort(stable=True, descending=True)]
+    return order[strata[order].argsort(stable=True, descending=True)].argsort()[groups]
 
 
 def fork(generator: torch.Generator) -> torch.Generator:

@@ -7,11 +7,24 @@ import pandas as pd
 from sklearn.base import clone
 
 from stratify.data.cohort import Cohort
+from stratify.data.leaks import refuse_outcome_values
+from stratify.data.replicates import with_replicates
 from stratify.errors import InputError
 from stratify.methods.estimator import Estimator
 
 Model = TypeVar("Model", bound=Estimator)
 Result = TypeVar("Result")
+
+
+def screened(cohort: Cohort) -> Cohort:
+    """The cohort, ready to be split: it has no outcome among its features, and knows its replicates.
+
+    Fits on its selections repeat neither search.
+    """
+    refuse_outcome_values(cohort)
+    cohort = with_replicates(cohort)
+    cohort.outcomes_checked = True
+    return cohort
 
 
 def cross_fit(

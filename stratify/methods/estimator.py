@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
 from stratify.data.cohort import as_cohort
+from stratify.data.leaks import refuse_outcome_columns, refuse_outcome_values
 from stratify.data.prepare.prepared import Prepared
 from stratify.data.prepare.preprocessor import Preprocessor
 from stratify.data.wording import count, examples
@@ -70,8 +71,11 @@ class Estimator(BaseEstimator):
     def prepare_training(self, data: Any) -> Prepared:
         """Learn the preparation from these patients. `fit` takes the result, and does not prepare it again."""
         device, preprocessor = resolve_device(self.device), self.make_preprocessor()
+        cohort = data.cohort if isinstance(data, Prepared) else as_cohort(data)
+        refuse_outcome_values(cohort)
         if not isinstance(data, Prepared):
-            data = preprocessor.fit_transform(as_cohort(data))
+            data = preprocessor.fit_transform(cohort)
+        refuse_outcome_columns(cohort.clinical, preprocessor.adjust, "adjust")
         return _checked(
             data, argument_attributes(data.preprocessor) == argument_attributes(preprocessor), device
         )

@@ -16,6 +16,7 @@ from stratify.evaluation.benchmark.files import read_split, read_tool_labels
 from stratify.evaluation.benchmark.scores import half_splits, known_k, score_risk_model, score_subtyper
 from stratify.evaluation.benchmark.summary import ALL_OMICS
 from stratify.evaluation.summary import Scorer
+from stratify.methods.cross_fitting import screened
 from stratify.methods.subtyping.subtyper import Subtyper
 
 
@@ -36,6 +37,7 @@ class _BenchmarkJob:
         self.tools = read_tool_labels(Path(config["labels"]), whole) if "labels" in config else []
         self.known_k = known_k(whole)
         self.scorer = cache(self._scorer)
+        self.screened = cache(lambda: screened(whole))
         self.caveat = BRCA_CAVEAT if BRCA_CAVEAT in whole.notes else None
 
     def method_rows(self, cell: Cell) -> Rows:
@@ -61,7 +63,7 @@ class _BenchmarkJob:
         except Exception as error:
             return {**identity, "error": describe_failure(error)}
         scores |= {"patients": scores["n_patients"], "subtypes": scores.get("k")}
-        scores["caveat"] = self.caveat if "ari" in scores else None
+        scores["caveat"] = self.caveat if "ari" in scores else scores.get("caveat")
         return scores | identity
 
     def _scorer(self, omics: str) -> Scorer:
@@ -76,9 +78,9 @@ class _BenchmarkJob:
         model = build_estimator({**self.config, "k": self._k(cell), "seed": cell["seed"]}, self.device)
         if isinstance(model, Subtyper):
             return score_subtyper(model, self.scorer(omics))
-        whole, split = self.cohorts[ALL_OMICS], cell["split"]
+        whole, split = self.screened(), cell["split"]
         if self.config["split_files"]:
             is_train = read_split(Path(self.config["split_files"]), whole, split)
         else:
             is_train = half_splits(whole, split + 1, cell["seed"])[split]
-        return score_risk_model(model, self.cohorts[omics], is_train)
+        return score_risk_model(model, whole if omics == ALL_OMICS else whole.select_omics([omics]), is_train)

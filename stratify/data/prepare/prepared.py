@@ -10,6 +10,7 @@ from torch import Tensor
 
 from stratify.data.clinical.survival import Survival, survival_of
 from stratify.data.cohort import Cohort
+from stratify.data.replicates import replicate_groups
 
 if TYPE_CHECKING:
     from stratify.data.prepare.preprocessor import Preprocessor
@@ -40,6 +41,10 @@ class Prepared:
         """These patients' follow-up, on their device. The cohort must have that many events."""
         survival = survival_of(self.cohort, min_events=min_events)
         return survival.of_patients(self.patients).to(self.present.device)
+
+    def replicate_groups(self) -> Tensor:
+        """(n,) numbers that only replicates share, on the CPU. A method's own folds must keep them together."""
+        return torch.from_numpy(replicate_groups(self.cohort).loc[self.patients].to_numpy())
 
     def to(self, device: torch.device | str) -> "Prepared":
         omics = {name: values.to(device) for name, values in self.omics.items()}

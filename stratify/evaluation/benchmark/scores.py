@@ -12,9 +12,13 @@ from sklearn.model_selection import StratifiedShuffleSplit
 
 from stratify.data.clinical.survival import survival_of
 from stratify.data.cohort import Cohort
+from stratify.data.replicates import replicate_groups
+from stratify.data.wording import count, examples
+from stratify.errors import InputError
 from stratify.evaluation.summary import Scorer, known_labels, score_labels
 from stratify.functional.concordance import concordance_index
 from stratify.functional.cox import cox_loss
+from stratify.methods.cross_fitting import screened
 from stratify.methods.risk.risk_model import RiskModel
 from stratify.methods.subtyping.subtyper import Subtyper
 
@@ -40,35 +44,53 @@ def score_subtyper(model: Subtyper, scorer: Scorer) -> dict[str, Any]:
 
 
 def half_splits(cohort: Cohort, n_splits: int, seed: int) -> pd.DataFrame:
-    """Random halves of the patients with follow-up, balanced by event: a column per split, True for train."""
+    """Random halves of the patients with follow-up, balanced by event: a column per split, True for train.
+
+    Replicates stay in one half.
+    """
     outcome = survival_of(cohort, min_events=2).to_frame()
-    event = outcome["event"].to_numpy()
-    strata = event if (~event).sum() > 1 else np.zeros_like(event)
+    groups = pd.factorize(replicate_groups(cohort).loc[outcome.index])[0]
+    event = np.bincount(groups, outcome["event"]) > 0
+    strata = event if min(event.sum(), (~event).sum()) > 1 else np.zeros_like(event)
     splitter = StratifiedShuffleSplit(n_splits, test_size=0.5, random_state=seed)
     train = np.zeros((len(event), n_splits), dtype=bool)
     for split, (rows, _) in enumerate(splitter.split(strata, strata)):
         train[rows, split] = True
-    return pd.DataFrame(train, index=outcome.index)
+    return pd.DataFrame(train[groups], index=outcome.index)
 
 
 def score_risk_model(model: RiskModel, cohort: Cohort, is_train: pd.Series) -> dict[str, Any]:
     """Fit on the patients marked True, and score those marked False. `seconds` covers both.
 
-    `c_index_clinical` is that of the model's baseline, a Cox model of clinical columns alone.
+    `c_index_clinical` is that of the model's baseline, a Cox model of clinical columns alone. A replicate of a
+    training patient is not scored, and `caveat` then says so.
     """
-    is_train = is_train[is_train.index.isin(cohort.patients)]
-    train, test = cohort.select(is_train.index[is_train]), cohort.select(is_train.index[~is_train])
+    cohort, is_train = screened(cohort), is_train[is_train.index.isin(cohort.patients)]
+    groups = replicate_groups(cohort).loc[is_train.index]
+    seen = groups.isin(groups[is_train])
+    parted = is_train.index[seen & ~is_train]
+    if seen.all() and len(parted):
+        raise InputError(
+            f"Every test patient is a replicate of a training patient, as {examples(parted[:1])} is. "
+            "Keep replicates on one side of the split."
+        )
+    train, test = cohort.select(is_train.index[is_train]), cohort.select(is_train.index[~seen])
     risk, seconds = _timed(lambda: model.fit(train).predict(test).to_numpy(float))
     survival = survival_of(test)
     log_risk = torch.from_numpy(np.log(risk))
     scored = survival.usable & log_risk.isfinite()
     log_risk, times, events = log_risk[scored], survival.time[scored], survival.event[scored]
-    scores = {
+    scores: dict[str, Any] = {
         "n_patients": int(scored.sum()),
         "c_index": concordance_index(log_risk, times, events).item(),
         "cox_p": cox_score_p(log_risk, times, events),
         "seconds": seconds,
     }
+    if len(parted):
+        scores["caveat"] = (
+            f"Not scored: {count(len(parted), 'test sample')} with a replicate among the training patients "
+            f"({examples(parted)})."
+        )
     if model.clinical_model_ is not None:
         baseline = model.clinical_model_(test.clinical).cpu()[scored]
         scores["c_index_clinical"] = concordance_index(baseline, times, events).item()

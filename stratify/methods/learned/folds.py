@@ -1,14 +1,14 @@
 """Held-out subtypes and risks of a learned fusion that has seen survival."""
 
 from copy import copy
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
 from stratify.data.cohort import Cohort
-from stratify.functional.sampling import seeded_generator, spread_order
-from stratify.methods.cross_fitting import cross_fit
+from stratify.functional.sampling import dealt_places, seeded_generator
+from stratify.methods.cross_fitting import cross_fit, screened
 from stratify.methods.subtyping.profiles import canonical_order
 
 if TYPE_CHECKING:
@@ -30,10 +30,14 @@ _PLACEMENT = (
 def held_out_subtypes(model: "LearnedFusion", data: Any) -> pd.DataFrame:
     """Refit `model` without each fold in turn, and give that fold's patients a subtype and a risk."""
     prepared = model.prepare(data)
+    prepared = replace(prepared, cohort=screened(prepared.cohort))
     rows = canonical_order(prepared)
     survival = prepared.survival(N_FOLDS).select(rows)
-    order = spread_order(survival.event.long() + survival.usable, seeded_generator(model.random_state))
-    folds = pd.Series(np.arange(len(rows)) % N_FOLDS + 1, survival.patients[order.numpy()])
+    strata, groups = survival.event.long() + survival.usable, prepared.replicate_groups()[rows]
+    places = dealt_places(strata, groups, seeded_generator(model.random_state))
+    folds = pd.Series(places.numpy() % N_FOLDS + 1, survival.patients).iloc[
+        places.argsort(stable=True).numpy()
+    ]
     trainer = {name: value for name, value in (model.trainer or {}).items() if name not in _PLACEMENT}
     # K was chosen without survival, so the folds may share it.
     template = copy(model).set_params(n_clusters=model.n_clusters_, compare=(), trainer=trainer)

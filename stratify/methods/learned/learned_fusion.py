@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
 from stratify.data.prepare.prepared import Prepared
+from stratify.data.replicates import replicate_notes
 from stratify.errors import InputError, positive_number, whole_number
 from stratify.functional.sampling import fork
 from stratify.methods.learned.folds import held_out_subtypes
@@ -154,6 +155,7 @@ class LearnedFusion(FusionSubtyper):
         self.saw_survival_, self.subtypes_by_risk_ = share > 0, None
         self.risk_head_ = risk_head(len(prepared.omics)).to(prepared.present.device) if share else None
         chosen = random_sample(ordered, draws)
+        self.notes_ += replicate_notes(chosen.cohort)
         sample = Sample.of(chosen, with_survival=share > 0)
 
         if epochs and len(chosen.patients) < MIN_SAMPLE:

@@ -1,6 +1,7 @@
 """Where the learned fusion's training starts: the held-out patients, the closed-form weights and the targets."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import torch
@@ -9,10 +10,11 @@ from torch.nn.functional import pad
 
 from stratify.data.clinical.survival import Survival
 from stratify.data.prepare.prepared import Prepared
+from stratify.data.replicates import with_replicates
 from stratify.functional.cox import martingale_residuals
 from stratify.functional.eigen import principal_components
 from stratify.functional.graphs import reciprocal
-from stratify.functional.sampling import sample_rows, spread_order
+from stratify.functional.sampling import dealt_places, sample_rows
 from stratify.nn.encoders import FeatureWeights, PrognosticIndex
 from stratify.nn.losses import Targets
 from stratify.nn.network import FusionNetwork
@@ -32,30 +34,34 @@ class Sample:
     omics: list[Tensor]
     present: Tensor
     survival: Survival | None
+    groups: Tensor  # (n,) shared by replicates, on the CPU
 
     @classmethod
     def of(cls, prepared: Prepared, *, with_survival: bool) -> "Sample":
         survival = prepared.survival(MIN_EVENTS) if with_survival else None
-        return cls(list(prepared.omics.values()), prepared.present, survival)
+        return cls(list(prepared.omics.values()), prepared.present, survival, prepared.replicate_groups())
 
     def select(self, rows: Tensor) -> "Sample":
         survival = None if self.survival is None else self.survival.select(rows)
-        return Sample([values[rows] for values in self.omics], self.present[rows], survival)
+        omics = [values[rows] for values in self.omics]
+        return Sample(omics, self.present[rows], survival, self.groups[rows.cpu()])
 
 
 def random_sample(prepared: Prepared, generator: torch.Generator) -> Prepared:
-    n = len(prepared.patients)
-    if n <= MAX_SAMPLE:
-        return prepared
-    return prepared.select(sample_rows(n, MAX_SAMPLE, generator))
+    """The patients to learn from, in a cohort that knows the replicates among them."""
+    if (n := len(prepared.patients)) > MAX_SAMPLE:
+        prepared = prepared.select(sample_rows(n, MAX_SAMPLE, generator))
+        prepared = replace(prepared, cohort=prepared.cohort.select(prepared.patients))
+    return replace(prepared, cohort=with_replicates(prepared.cohort))
 
 
 def hold_out(sample: Sample, count: int, generator: torch.Generator) -> Tensor:
-    """An (n,) mask of `count` patients with their share of the events, on the CPU."""
-    n = len(sample.present)
-    held_out = torch.zeros(n, dtype=torch.bool, device="cpu")
-    order = spread_order(held_out if sample.survival is None else sample.survival.event, generator)
-    return held_out.index_fill(0, order[torch.arange(count, device="cpu") * n // count], True)
+    """An (n,) mask of about `count` patients with their replicates and their share of the events, on the CPU."""
+    strata = torch.zeros_like(sample.groups) if sample.survival is None else sample.survival.event
+    places = dealt_places(strata, sample.groups, generator)
+    n_places = int(places.max()) + 1
+    count = math.ceil(count * n_places / len(places))
+    return torch.isin(places, torch.arange(count, device="cpu") * n_places // count)
 
 
 def stages_of(network: FusionNetwork, kind: type[Stage]) -> list[Stage]:

@@ -103,7 +103,8 @@ class CoxRisk(RiskModel):
     def fit_risk(self, prepared: Prepared, survival: Survival, generator: torch.Generator) -> Tensor:
         event, present = survival.event, prepared.present
         fold_numbers = torch.arange(N_FOLDS + 1, device=event.device)[:, None]
-        folds = Folds(survival, event_folds(event, N_FOLDS, generator=generator) != fold_numbers)
+        drawn = event_folds(event, N_FOLDS, generator=generator, groups=prepared.replicate_groups())
+        folds = Folds(survival, drawn != fold_numbers)
         network = self.network_ = StackedCox(len(prepared.omics))
         scaled, ridge_scores, penalties = [], [], {}
         for (name, values), has, member in zip(

@@ -1,6 +1,7 @@
 """What every risk model shares: follow-up, the clinical baseline, and survival curves."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -10,7 +11,9 @@ from torch import Tensor
 
 from stratify.data.clinical.covariates import CovariateEncoder, usual_covariates
 from stratify.data.clinical.survival import Survival
+from stratify.data.leaks import refuse_outcome_columns
 from stratify.data.prepare.prepared import Prepared
+from stratify.data.replicates import replicate_notes, sibling_ids, with_replicates
 from stratify.data.wording import count
 from stratify.errors import InputError
 from stratify.functional.concordance import concordance_index
@@ -98,11 +101,15 @@ class RiskModel(Estimator):
         return float(concordance_index(*(column[survival.usable] for column in columns)))
 
     def was_fitted_on(self, survival: Survival) -> np.ndarray:
-        """(n,) whether a patient was in the survival fit, with the same id and follow-up."""
-        return np.isin(_fingerprints(survival), self.fingerprints_)
+        """(n,) whether a patient was in the survival fit, with the same follow-up and the same id or a replicate's."""
+        ids = survival.patients.astype(str)
+        hashes = [_fingerprints(replace(survival, patients=names)) for names in (ids, *sibling_ids(ids))]
+        return np.isin(hashes, self.fingerprints_).sum(axis=0) > 0
 
     def fit_prepared(self, prepared: Prepared, generator: torch.Generator) -> None:
         survival = prepared.survival(N_FOLDS)
+        prepared = replace(prepared, cohort=with_replicates(prepared.cohort))
+        self.notes_ += replicate_notes(prepared.cohort)
         self.n_without_follow_up_ = int((~survival.usable).sum())
         # Working in the order of the ids makes random draws independent of the order of the rows.
         rows = torch.from_numpy(prepared.patients.astype(str).argsort())
@@ -117,6 +124,7 @@ class RiskModel(Estimator):
         self.clinical_model_ = (
             ClinicalCox(CovariateEncoder(columns)).fit(clinical, followed) if columns else None
         )
+        refuse_outcome_columns(clinical, self.covariate_names, "covariates")
         log_risk = self.fit_risk(prepared, survival, generator)
         self._end_training()
         log_risk = self._checked_log_risk(prepared, log_risk)[survival.usable]

@@ -8,7 +8,9 @@ import torch
 from torch import Tensor
 
 from stratify.data.clinical.survival import Survival
+from stratify.data.cohort import Cohort
 from stratify.data.prepare.prepared import Prepared
+from stratify.data.replicates import replicate_groups
 from stratify.errors import InputError
 from stratify.functional.cox_path import cross_validate_cox, event_folds, penalty_grid
 from stratify.functional.sampling import seeded_generator
@@ -81,7 +83,7 @@ class SCFARisk(RiskModel):
         if self.protocol not in ("separate", "merged"):
             raise InputError(f"protocol={self.protocol!r} is unknown. Use 'separate' or 'merged'.")
         self.factors_, fitted, notes = self._factor(prepared, generator)
-        self.cox_ = _fit_cox(fitted, survival, generator)
+        self.cox_ = _fit_cox(fitted, survival, prepared.replicate_groups(), generator)
         self.found_signal_ = bool(self.cox_.kept.any())
         self.notes_ += notes
         self.training_ = None
@@ -105,9 +107,21 @@ class SCFARisk(RiskModel):
         )
         generator = seeded_generator(int(training.seed))
         _, fitted, _ = self._factor(merged, generator)
-        return _fit_cox(fitted, Survival(merged.patients[:n], training.time, training.event), generator)(
-            fitted
-        )[n:]
+        survival = Survival(merged.patients[:n], training.time, training.event)
+        return _fit_cox(fitted, survival, self._training_groups(training, widths), generator)(fitted)[n:]
+
+    def _training_groups(self, training: TrainingPatients, widths: list[int]) -> Tensor:
+        """The replicates among the training patients, by their values: the model does not hold their ids."""
+        parts = zip(
+            self.preprocessor_.recipes_, training.values.split(widths, 1), training.present.T, strict=True
+        )
+        omics = {
+            name: pd.DataFrame(x.cpu().numpy())[has.cpu().numpy()] for name, x, has in parts if has.any()
+        }
+        patients = pd.RangeIndex(len(training.present))
+        follow_up = Survival(patients, training.time, training.event).to_frame()
+        cohort = Cohort(omics, follow_up, kinds=dict.fromkeys(omics, "continuous"))
+        return torch.from_numpy(replicate_groups(cohort).loc[patients].to_numpy())
 
     def _factor(
         self, prepared: Prepared, generator: torch.Generator
@@ -117,14 +131,17 @@ class SCFARisk(RiskModel):
         )
 
 
-def _fit_cox(factors: Representations, survival: Survival, generator: torch.Generator) -> RepresentationCox:
-    """A cross-validated Cox model for each representation. `survival` is that of the first patients."""
+def _fit_cox(
+    factors: Representations, survival: Survival, groups: Tensor, generator: torch.Generator
+) -> RepresentationCox:
+    """A cross-validated Cox model for each representation. `survival` and `groups` are the first patients'."""
     rows = survival.usable.nonzero()[:, 0]
     loadings, present = factors.loadings[:, rows], factors.present[:, rows]
     time, event = survival.time[rows], survival.event[rows]
     penalties = penalty_grid(loadings, time, event, n_penalties=N_PENALTIES, include=present)
     # Each representation draws its own folds, so that the luck of one draw averages out.
-    folds = torch.stack([event_folds(event, N_FOLDS, generator=generator) for _ in loadings])
+    groups = groups[rows.cpu()]
+    folds = torch.stack([event_folds(event, N_FOLDS, generator=generator, groups=groups) for _ in loadings])
     weights = cross_validate_cox(
         loadings, time, event, penalties, folds, include=present, tolerance=TOLERANCE, patience=PATIENCE
     ).weights.double()
