@@ -9,6 +9,7 @@ import pandas as pd
 import torch
 from sklearn.base import clone
 
+from stratify.data.clinical.endpoints import DAYS
 from stratify.data.clinical.survival import Survival, survival_of
 from stratify.data.cohort import Cohort, as_cohort
 from stratify.data.leaks import refuse_outcome_columns, refuse_outcome_values
@@ -34,7 +35,6 @@ from stratify.methods.cross_fitting import cross_fit, screened
 from stratify.methods.risk.risk_model import N_FOLDS, RiskModel
 
 GROUPS = pd.CategoricalDtype(["low", "middle", "high"], ordered=True)
-DAYS = {"days": 1.0, "weeks": 7.0, "months": 365.25 / 12, "years": 365.25}
 
 Analyses = Sequence[type[Analysis[RiskStudy]]]
 

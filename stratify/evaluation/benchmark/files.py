@@ -39,7 +39,12 @@ def read_patient_table(path: Path, cohort: Cohort) -> pd.DataFrame:
     position = find_id_column(table, ids) or 0
     id_column = table.columns[position]
     table = index_by_column(table, position).drop(columns="", errors="ignore")  # row numbers have no name
-    table, _ = rows_for(ids, table[table.index != ""], path.name)
+    table = table[table.index != ""]
+    if len(repeated := table.index[table.index.duplicated()]):
+        raise InputError(
+            f"{path.name} has duplicate patient ids: {examples(repeated.unique())}. Keep one row each."
+        )
+    table, _ = rows_for(ids, table, path.name)
     if not table.index.isin(ids).any():
         raise no_shared_patient(path.name, table.index, "the cohort", ids)
     if patient_ids([id_column]).isin(ids)[0]:

@@ -8,8 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from stratify.data.clinical.columns import STANDARD_NAMES, find_column
-from stratify.data.clinical.endpoints import column_key
+from stratify.data.clinical.columns import find_column, standard_name
 from stratify.data.clinical.groups import as_groups
 from stratify.data.clinical.variables import Variable, as_variable, is_batch
 from stratify.data.matrix import row_blocks
@@ -145,6 +144,6 @@ def _log_total(values: np.ndarray, logged: bool) -> np.ndarray:
 def _recorded(clinical: pd.DataFrame | None, batch: Sequence[str]) -> Iterator[tuple[str, Variable]]:
     """The candidates among the clinical columns: batches and sex."""
     for name, column in () if clinical is None else clinical.items():
-        if name in batch or is_batch(column) or column_key(name) in STANDARD_NAMES["sex"]:
+        if name in batch or is_batch(column) or standard_name(name) == "sex":
             variable = as_variable(column, codes=True)
             yield name, variable if variable.type == "numeric" else Variable("categorical", variable.values)
