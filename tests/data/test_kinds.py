@@ -110,3 +110,10 @@ def test_a_saved_model_keeps_its_unit(counts, tmp_path):
     assert (
         stratify.load(tmp_path / "model").prepare(cohort).omics["a"].equal(model.prepare(cohort).omics["a"])
     )
+
+
+def test_a_dominant_feature_is_no_other_unit(counts):
+    per_million = closed(1e6)(counts)
+    patient = per_million[:1] / 20
+    patient[0, 0] += 950_000
+    assert prepare(per_million).preprocessor.transform(Cohort({"a": patient})).notes == []

@@ -66,6 +66,12 @@ def _logged_or_in_another_unit(values: np.ndarray, known: np.ndarray, training: 
     if training.kind == "linear":  # counts are scaled to their library size, in any unit
         abundant = known & (training.median >= np.median(training.median))
         n_abundant = abundant.sum(axis=1)
-        for beyond in (values > MAX_FOLD * usual, values + 1 < usual / MAX_FOLD):
-            off |= ((beyond & abundant).sum(axis=1) > 0.6 * n_abundant) & (n_abundant >= MIN_FEATURES)
+        # One dominant feature lowers all the others of a table per million, but another unit moves the total too.
+        total, usual_total = values.sum(axis=1), usual.sum(axis=1)
+        for beyond, moved in (
+            (values > MAX_FOLD * usual, total > 2 * usual_total),
+            (values + 1 < usual / MAX_FOLD, total < usual_total / 2),
+        ):
+            most = (beyond & abundant).sum(axis=1) > 0.6 * n_abundant
+            off |= most & moved & (n_abundant >= MIN_FEATURES)
     return off
