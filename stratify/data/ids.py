@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from itertools import combinations
+from itertools import combinations, takewhile
 
 import pandas as pd
 
@@ -15,7 +15,13 @@ BARCODE = re.compile(
     r"TCGA[-._](\w\w)[-._]([A-Z0-9]{4})(?:[-._](\d\d)([A-Z]?(?:[-._].*)?))?", flags=re.IGNORECASE
 )
 R_PREFIX = re.compile(r"^x(?=[\d_.])")
-NUMBER = re.compile(r"0*(\d+?)(?:\.0)?")
+PADDING = re.compile(r"(?<!\d)0+(?=\d)")
+FLOAT = re.compile(r"\d+\.0")
+INVISIBLE = re.compile("[\u200b-\u200f\u2060\ufeff]")
+# Aligners and counting programs name a sample by the path of its reads.
+READS_FILE = re.compile(
+    r"(?:.*[/\\])?(.+?)(?:[._]?Aligned\..*|[._](?:sorted|sort|dedup|markdup))*\.(?:[bs]|cr)am"
+)
 
 
 def patient_ids(ids: Iterable[object]) -> pd.Index:
@@ -27,10 +33,17 @@ def patient_ids(ids: Iterable[object]) -> pd.Index:
     return pd.Index([f"TCGA-{m[1]}-{m[2]}".upper() if m else name for name, m in matches], dtype=object)
 
 
+def without_reads_paths(names: list[str]) -> list[str]:
+    """P1 for /data/P1.sorted.bam, if all are named so and stay distinct."""
+    short = [match[1] for match in takewhile(bool, map(READS_FILE.fullmatch, names)) if match]
+    return short if len(set(short)) == len(names) else names
+
+
 def id_key(name: str) -> str:
     """An id without what programs change in passing: letter case, Unicode form, R's X and dots, leading zeros."""
-    key = R_PREFIX.sub("", re.sub(r"\W", ".", unicodedata.normalize("NFKC", name).strip().casefold()))
-    return number[1] if (number := NUMBER.fullmatch(key)) else key
+    text = unicodedata.normalize("NFKC", INVISIBLE.sub("", name)).strip().casefold()
+    key = PADDING.sub("", R_PREFIX.sub("", re.sub(r"\W", ".", text)))
+    return key.removesuffix(".0") if FLOAT.fullmatch(key) else key
 
 
 def common_spellings(
@@ -48,7 +61,14 @@ def common_spellings(
     def least_changed(name: str) -> tuple[object, ...]:
         composed = unicodedata.normalize("NFC", name)
         from_r = bool(R_PREFIX.match(name.lower())) + name.count(".")
-        return name not in fixed, from_r, -len(composed), -n_tables[name], name != composed, name
+        return (
+            name not in fixed,
+            from_r + len(INVISIBLE.findall(name)),
+            -len(composed),
+            -n_tables[name],
+            name != composed,
+            name,
+        )
 
     typed = [name for name in n_tables if not BARCODE.fullmatch(name)]
     spellings: dict[str, str] = {}

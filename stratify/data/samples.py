@@ -1,7 +1,7 @@
 """From samples to patients: whose each sample is, what tissue it is, and which one to analyse."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from enum import IntEnum
 from functools import lru_cache
@@ -27,11 +27,13 @@ class Tissue(IntEnum):
 
 # The first that matches counts: "adjacent to the primary tumour" is normal.
 TISSUE_WORDS = {
-    Tissue.NORMAL: r"normal(?!.?like)|adjacent|benign|healthy|control|germline"
-    r"|(non|para|peri).?(tumou?r|cancer|malignant|neoplas)|^(n|nat|adj|norm)$",
-    Tissue.SECONDARY: r"(?<!non.)(?<!non)metasta|recurr|relapse|xenograft|^(m|r|mets?|rec|pdx)$",
-    Tissue.PRIMARY: r"primary|diagnos|^(p|prim?)$",
-    Tissue.TUMOUR: r"tumou?r|cancer|malignant|oma\b|^(t|tum)$",
+    Tissue.NORMAL: r"(?<!ab)normal(?!.?like)|adjacent|benign|healthy|control|germline|uninvolved|unaffected"
+    r"|(non|para|peri).?(tumou?r|cancer|carcin|malignant|neoplas)|(tumou?r|cancer).?free"
+    r"|^(n|nt|nat|ant|adj|norm|ctrl)$",
+    Tissue.SECONDARY: r"(?<!non.)(?<!non)metasta|recurr|relapse|xenograft|^(m|r|mets?|rec|rel|pdx)$",
+    Tissue.PRIMARY: r"primary|diagnos|^(prim?|dx)$",
+    # P is the primary tumour in some studies, and the tissue beside it in others, so it does not outrank T.
+    Tissue.TUMOUR: r"tumou?r|cancer|malignant|oma\b|^(t|p|tp|tum)$",
 }
 PRIMARY_BARCODES = ("01", "03", "09")  # solid tumour, blood, bone marrow
 TISSUE_COLUMN = re.compile(
@@ -39,7 +41,14 @@ TISSUE_COLUMN = re.compile(
 )
 PATIENT_COLUMN = re.compile(r"(bcr|icgc)?(patient|case|subject|participant|donor)(submitter)?(id|barcode)?")
 SAMPLE_COLUMN = re.compile(r"(id|name|index)?|.*(sample|specimen|aliquot|biopsy|barcode|accession).*")
-ENDING = re.compile(r"(?P<stem>.+?)(?:(?P<mark>[-_. ])|(?<=\d))(?P<word>[A-Za-z]+)[-_.]?\d{0,2}")
+WORD = re.compile(r"(?:(?:non|para|peri)[-_. ])?[a-z]+", flags=re.IGNORECASE)
+ENDING = re.compile(r"(?P<words>\D+?)[-_.]?\d{0,2}")
+OTHER_ENDING = re.compile(r"(?P<stem>.*\d.*?)[-_. ]?[A-Za-z]+\d?")
+WEAK_ENDING = re.compile(r"[MR]|.*oma")  # also male, right, and the diagnoses of different patients
+MARKS = "-_. (["
+TARGET = re.compile(r"(TARGET[-.]\d\d[-.]\w+)[-.](\d\d)(?:[A-Z].*)?")
+# A stem that more ids share is a study or a plate. One with a number is likelier to be a patient.
+MAX_SAMPLES, MAX_NUMBERED_SAMPLES = 5, 12
 NORMAL_START = re.compile(r"(normal|adjacent)[-_. \d]", flags=re.IGNORECASE)
 
 
@@ -64,10 +73,8 @@ def parse_sample(name: str) -> Sample:
     if not (match := BARCODE.fullmatch(name)):
         return Sample(Tissue.UNKNOWN, name, name)
     site, participant, code, rest = (part.upper() for part in match.groups(""))
-    tumour = Tissue.PRIMARY if code in PRIMARY_BARCODES else Tissue.SECONDARY
     patient = f"TCGA-{site}-{participant}"
-    tissue = Tissue.NORMAL if code[:1] in ("1", "2") else tumour
-    return Sample(tissue, f"{patient}-{code}{re.sub('[._]', '-', rest)}", patient, True)
+    return Sample(_coded_tissue(code), f"{patient}-{code}{re.sub('[._]', '-', rest)}", patient, True)
 
 
 def find_samples(
@@ -79,7 +86,7 @@ def find_samples(
     """
     clinical = list(clinical)
     names = {name for name in measured.union(*(t.index for t in clinical)) if not BARCODE.fullmatch(name)}
-    samples = _by_endings(names)
+    samples = _by_endings(names) or _by_starts(names)
     for table in reversed(clinical if names else []):
         patients = _patients(table, measured, names, by_patient)
         paired = patients is not None and patients.duplicated().any()
@@ -89,7 +96,7 @@ def find_samples(
         for name, patient in zip(table.index, table.index if patients is None else patients, strict=True):
             if name in names:
                 sample = samples.get(name) or Sample(
-                    _ending(name)[1] if paired else Tissue.UNKNOWN, name, name
+                    _ending(name).tissue if paired else Tissue.UNKNOWN, name, name
                 )
                 if tissues.get(name, Tissue.UNKNOWN) != Tissue.UNKNOWN:
                     sample = sample._replace(tissue=tissues[name], stated=True)
@@ -133,24 +140,77 @@ def choose_samples(
     return {row: parsed[row].patient for row in sorted(chosen.values())}, notes
 
 
-def _ending(name: str) -> tuple[str, Tissue, bool]:
-    """An id's stem, the tissue that its ending names, and whether punctuation parts the two."""
-    if (match := ENDING.fullmatch(name)) and (tissue := tissue_of(match["word"])) != Tissue.UNKNOWN:
-        return match["stem"], tissue, bool(match["mark"])
-    return name, Tissue.UNKNOWN, False
+def _coded_tissue(code: str) -> Tissue:
+    if code[:1] in ("1", "2"):
+        return Tissue.NORMAL
+    return Tissue.PRIMARY if code in PRIMARY_BARCODES else Tissue.SECONDARY
+
+
+def _ending(name: str) -> Sample:
+    """The sample that an id is, if a word of tissue follows its patient's id."""
+    if match := TARGET.fullmatch(name):
+        return Sample(_coded_tissue(match[2]), name, match[1], True)
+    for word in WORD.finditer(name):
+        if word.start() and (tissue := tissue_of(word[0])) != Tissue.UNKNOWN:
+            stem, ending = name[: word.start()].rstrip(MARKS), ENDING.fullmatch(name, word.start())
+            # Further words count only after a number: SK-N-AS is a cell line.
+            if stem and ending and (ending["words"] == word[0] or _has_number(stem)):
+                whole = tissue_of(ending["words"])
+                return Sample(tissue if whole == Tissue.UNKNOWN else whole, name, stem)
+    return Sample(Tissue.UNKNOWN, name, name)
 
 
 def _by_endings(names: set[str]) -> dict[str, Sample]:
-    """Endings such as _T and _N count once a stem is seen with two of them, or also with none."""
-    endings, tissues = {name: _ending(name) for name in names}, defaultdict(set)
-    for stem, tissue, _ in endings.values():
-        tissues[stem].add(tissue)
-    paired = [parted for stem, _, parted in endings.values() if len(tissues[stem]) > 1]
+    """Endings such as _T and _N count once a stem is seen with one of them, and with another or none."""
+    samples = {name: _ending(name) for name in names}
+    marked = [sample for sample in samples.values() if sample.tissue != Tissue.UNKNOWN]
+    if not marked:
+        return {}
+    stems = {s.patient for s in marked if not WEAK_ENDING.fullmatch(s.name[len(s.patient) :].strip(MARKS))}
+    joined = {
+        name: sample._replace(patient=match["stem"])
+        for name, sample in samples.items()
+        if sample.patient not in stems or sample.tissue != Tissue.UNKNOWN
+        if stems and (match := OTHER_ENDING.fullmatch(sample.patient)) and match["stem"] in stems
+    }
+    sizes = Counter(sample.patient for sample in (samples | joined).values())
+    samples |= {name: sample for name, sample in joined.items() if sizes[sample.patient] <= MAX_SAMPLES}
+    kinds = defaultdict(set)
+    for name, sample in samples.items():
+        if sizes[sample.patient] > (MAX_NUMBERED_SAMPLES if _has_number(sample.patient) else MAX_SAMPLES):
+            sample = samples[name] = Sample(Tissue.UNKNOWN, name, name)
+        kinds[sample.patient].add((sample.tissue, name[len(sample.patient) :].strip(MARKS).upper() == "P"))
+    paired = [sample for sample in samples.values() if len(kinds[sample.patient]) > 1]
+    parted = any(s.name[len(s.patient) :][:1] in set(MARKS) and s.tissue != Tissue.UNKNOWN for s in paired)
     # Codes such as A51N and A51T pair up by chance, but then most of the ids do not.
-    if any(paired) or 3 * len(paired) > len(names):
-        return {name: Sample(tissue, name, stem) for name, (stem, tissue, _) in endings.items()}
+    return samples if parted or 3 * len(paired) > len(names) else {}
+
+
+def _by_starts(names: set[str]) -> dict[str, Sample]:
+    """The same for a word before the number, as in T01 and N01, if most ids have one."""
+    by_stem = defaultdict(list)
+    for name in names:
+        for word in WORD.finditer(name):
+            is_clear = len(word[0]) > 1 or word[0] in "TN"
+            if is_clear and tissue_of(word[0]) != Tissue.UNKNOWN and _has_number(name[word.end() :]):
+                stem = name[: word.start()] + name[word.end() :].lstrip(MARKS)
+                by_stem[stem].append(Sample(tissue_of(word[0]), name, stem))
+                break
+    # Each kind may be numbered on its own, so the number is a patient only where a table says so.
+    samples = {
+        sample.name: sample if stem in names else sample._replace(patient=sample.name)
+        for stem, group in by_stem.items()
+        for sample in group
+    }
+    has_pairs = any(len({sample.tissue for sample in group}) > 1 for group in by_stem.values())
+    if has_pairs and 2 * len(samples) > len(names.difference(by_stem)):
+        return samples
     normal = [name for name in names if NORMAL_START.match(name) or name.lower().endswith("normal")]
     return {name: Sample(Tissue.NORMAL, name, name) for name in normal} if len(normal) < len(names) else {}
+
+
+def _has_number(text: str) -> bool:
+    return any(map(str.isdigit, text))
 
 
 def _patients(table: pd.DataFrame, measured: set[str], names: set[str], always: bool) -> pd.Series | None:
@@ -173,8 +233,8 @@ def _tissues(table: pd.DataFrame, paired: bool) -> dict[str, Tissue]:
     """The tissue by id. Where patients have several samples, a column can also tell it by its values alone."""
     columns = [column for name, column in table.items() if TISSUE_COLUMN.fullmatch(column_key(name))]
     if paired and not any(_kinds(column) - {Tissue.UNKNOWN} for column in columns):
-        few = (column for _, column in table.items() if column.nunique() <= 8)
-        columns = [c for c in few if len(kinds := _kinds(c)) > 1 and Tissue.UNKNOWN not in kinds][:1]
+        columns = [column for _, column in table.items() if _holds_only_tissues(column)][:1]
+    columns += [c for name, c in table.items() if name == "source_name" and _holds_only_tissues(c)]  # GEO
     found: dict[str, Tissue] = {}
     for column in columns:
         text = column.astype(str)
@@ -185,6 +245,14 @@ def _tissues(table: pd.DataFrame, paired: bool) -> dict[str, Tissue]:
                 found[name] = Tissue(kind)
     is_healthy_cohort = len(found) == table.index.nunique() and set(found.values()) == {Tissue.NORMAL}
     return {} if is_healthy_cohort else found
+
+
+def _holds_only_tissues(column: pd.Series) -> bool:
+    """Letters need a T among them: P and N are also positive and negative."""
+    values = {str(value).upper() for value in column.dropna().unique()[:10]} - {""}
+    if len(values) > 8 or (all(len(value) == 1 for value in values) and "T" not in values):
+        return False
+    return len(kinds := _kinds(column)) > 1 and Tissue.UNKNOWN not in kinds
 
 
 def _kinds(column: pd.Series) -> set[Tissue]:

@@ -73,6 +73,8 @@ def _geo_samples(rows: list[text.Row]) -> pd.DataFrame:
         for sample, cell in zip(samples, row[1:], strict=False):
             if row[0] == "!Sample_title":
                 sample["title"] = cell
+            elif row[0] == "!Sample_source_name_ch1" and len(set(row[1:])) > 1:
+                sample["source_name"] = cell
             elif row[0].startswith("!Sample_characteristics") and ":" in cell:
                 name, _, value = cell.partition(":")
                 sample[name.strip()] = value.strip()
