@@ -42,7 +42,7 @@ PARTS = ENDPOINTS | {
     "time": "time(?:to)?",
     "span": "interval|duration|length|delay",
     "event": "event",
-    "status": "status|(?<=fu)stat",
+    "status": "status|(?<=fu|os|fs)stat",
     "flag": "indicator|ind|flag|outcome",
     "censor": "censor(?:ed|ing|ship)?|cens|cnsr",
     "unit": "units?",
@@ -58,6 +58,7 @@ FILLERS = re.compile(r"\b(?:(?:from|since|after) (?:diagnosis|dx|surgery)|to|in|
 SHORT_UNITS = {"d": "days", "wk": "weeks", "wks": "weeks", "y": "years", "yr": "years", "yrs": "years"}
 SHORT_UNITS |= dict.fromkeys(("m", "mo", "mos", "mon", "mth", "mths"), "months")
 HINT = re.compile(
+    r"^(duration|outcome|days|months)$|exitus|(?<![a-z])(surv(?!e|ivin)|lfu)|"
     r"surviv(al|ed)|death|vital.?stat|censor|(last|days|months|years|time).*follow.?up|follow.?up.*(time|day|month|year)"
     r"|(?<![a-z])(os|dss|css|[pd]f[si]|[rem]fs|d[mr]fs|ttp|tte)(?![a-z\d])"
 )

@@ -176,6 +176,13 @@ def _notes(follow_up: FollowUp, columns: SurvivalColumns, best: Pair, filled: di
     notes += [f"survival is filled in from {pair} in {count(rows, 'row')}." for pair, rows in filled.items()]
     if gaps := one_sided_gaps(follow_up.times.values, follow_up.events):
         notes.append(f"survival is not analysed, as {gaps}")
+    else:
+        timed = [follow_up.times.values[follow_up.events == code] > 0 for code in (0, 1)]
+        if min(map(len, timed)) >= 5 and abs(timed[0].mean() - timed[1].mean()) > 0.3:
+            notes.append(
+                f"{timed[0].mean():.0%} of the censored patients have a time, and {timed[1].mean():.0%} of those "
+                "with an event. Leaving out the others can bias survival."
+            )
     if unused := _unused(columns, [best, *filled]):
         notes.append(
             f"not used for survival: {unused}. Set endpoint, or time_column and event_column, to use them."

@@ -59,11 +59,13 @@ def read_times(column: pd.Series, source: str, unit: str | None, units: pd.Serie
 
 
 def refuse_impossible(times: Times, ids: pd.Index, columns: str, source: str) -> None:
-    if times.unit and (too_long := times.to("years") > MAX_YEARS).any():
+    # Whole numbers are days at the finest. Fractions without a unit may be on any scale.
+    unit = times.unit or (None if (times.values % 1 > 0).any() else "days")
+    if unit and (too_long := Times(times.values, unit).to("years") > MAX_YEARS).any():
         row = too_long.argmax()
         raise InputError(
             f"{source}: the survival time of {str(ids[row])!r} in {columns} is {times.values[row]:g} "
-            f"{times.unit}, which is over {MAX_YEARS} years. Give all times in one unit, under its name, "
+            f"{unit}, which is over {MAX_YEARS} years. Give all times in one unit, under its name, "
             "and leave unknown ones empty."
         )
 
@@ -83,12 +85,15 @@ def _in_one_unit(values: np.ndarray, units: pd.Series, source: str) -> Times:
 
 
 def _numbers_that_are_dates(values: np.ndarray) -> np.ndarray:
-    """Mark dates written as 20160406, as a spreadsheet's 42466, or as the year 2016."""
+    """Mark dates written as 20160406, as a spreadsheet's 42466, as R's 16897, or as the year 2016."""
     known = values[np.isfinite(values)]
     # Spreadsheets count days from 1900, which sets their dates far apart from any follow-up.
     serial = (values > 25_000) & (values < 55_000)
     if serial.any() and known.max() < 55_000 and not ((known > 12_000) & (known <= 25_000)).any():
         return serial
-    if len(known) >= 8 and ((known >= 1950) & (known <= 2050)).all():
+    # R and Stata count days from 1970 and 1960.
+    if len(known) >= 8 and any(
+        low <= known.min() and known.max() <= high for low, high in ((1950, 2050), (9000, 25_000))
+    ):
         return np.isfinite(values)
     return (values > 1900_00_00) & (values < 2100_00_00) & (np.nan_to_num(values) % 1 == 0)
