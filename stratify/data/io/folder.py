@@ -1,7 +1,9 @@
 """Sort the files of a cohort folder into omics, clinical tables and others."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from pathlib import Path
 
 import pandas as pd
@@ -9,7 +11,7 @@ import pandas as pd
 from stratify.data.io import study
 from stratify.data.io.formats.frames import FRAME_FILES, R_FILES
 from stratify.data.io.formats.rules import MANIFEST, Rules
-from stratify.data.io.formats.text import COMPRESSIONS, DELIMITED, SPREADSHEETS, suffix, zip_members
+from stratify.data.io.formats.text import COMPRESSIONS, DELIMITED, LOG, SPREADSHEETS, suffix, zip_members
 from stratify.data.io.manifest import find_files, read_manifest
 from stratify.data.io.sample_files import plain_name, read_sample_sheet
 from stratify.data.wording import examples
@@ -20,11 +22,13 @@ TABLES = (*DELIMITED, ".txt", ".results", ".sf", ".counts", *SPREADSHEETS, *FRAM
 DOCUMENT = re.compile(
     r"[._~].*|(gdc_)?(readme|licen[cs]e|changelog|manifest|notes?|sources|meta|md5\w*)([-_. ].*)?"
 )
-LOG = re.compile(r"(.*[-_.])?(log|errors?|warnings?|stderr|stdout)([-_.].*)?\.txt")
+# What aligners and counting programs write beside the counts.
+BY_PRODUCT = re.compile(r".*(\.summary|sj\.out\.tab)")
+MAX_LISTED = 2000
 RESULTS = ("subtypes", "risk")
 CLINICAL = re.compile(
     r"clinical|(^|[-_.])(clin|survival|pheno(types?)?|metadata|follow[-_. ]?up|sample[-_. ]?sheet)($|[-_.])"
-    r"|^(labels?|outcomes?|(col|p)data|(sample|patient|donor|specimen)s?([-_. ]?(info|annotations?))?)$"
+    r"|^(labels?|outcomes?|model|(col|p)data|(sample|patient|donor|specimen)s?([-_. ]?(info|annotations?))?)$"
     r"|^donor\.\w+-\w+$"
 )
 # These come with the GDC's and ICGC's clinical tables, and have several rows for a patient or none.
@@ -57,6 +61,7 @@ class Folder:
     derived: list[str] = field(default_factory=list)  # omics that are read only when asked for
     sample_sheet: pd.DataFrame = field(default_factory=pd.DataFrame)
     ignored: list[str] = field(default_factory=list)
+    in_subfolders: list[str] = field(default_factory=list)  # samples' files that are not read
 
     @property
     def files(self) -> list[Path]:
@@ -98,6 +103,11 @@ def scan(path: Path) -> Folder:
             raise InputError(f"{other} and {file.name} both hold the omic {name!r}. Keep one in {path}.")
         else:
             found[name] = file
+    if not folder.clinical and all(
+        "sheet" in file.name.lower() for file in clinical
+    ):  # the GDC's archive unpacks into a folder of its own
+        nested = [*path.glob("clinical*/clinical.tsv"), *path.glob("clinical*/follow_up.tsv")]
+        clinical += [file for file in nested if file not in taken and len({f.parent for f in nested}) == 1]
     if any(table_name(file).lower().partition(".")[0] in ("clinical", "donor") for file in clinical):
         details = [
             name for name, file in found.items() if CLINICAL_DETAIL.fullmatch(name) and suffix(file) == ".tsv"
@@ -113,17 +123,30 @@ def scan(path: Path) -> Folder:
     )
     folder.derived = study.derived_profiles(found, metas)
     folder.omics |= {name: Entry([file]) for name, file in sorted(found.items()) if not _is_finer(file)}
+    nested = [file for file in _nested_files(folder) if file not in taken and not _is_finer(file)]
     if sheets or not folder.omics:
-        nested = [file for file in _nested_files(folder) if file not in taken and not _is_finer(file)]
         folder.omics |= {str(file.relative_to(path)): Entry([file], nested=True) for file in nested}
+    else:
+        folder.in_subfolders = [file.relative_to(path).as_posix() for file in nested]
     if not folder.omics:
         raise no_omic(folder)
     return folder
 
 
+def ignored_note(names: list[str]) -> str:
+    has_archive = any(name.lower().endswith(".zip") for name in names)
+    return (
+        f"Not read, as they hold no omic: {examples(names, 10)}."
+        + has_archive * " Unpack any archive of several tables."
+    )
+
+
 def no_omic(folder: Folder) -> InputError:
-    others = f" Not read: {examples(folder.ignored, 10)}." if folder.ignored else ""
-    return InputError(f"{folder.path} holds no omic. Put one table for each in it, such as mrna.tsv.{others}")
+    others = f" {ignored_note(folder.ignored)}" if folder.ignored else ""
+    return InputError(
+        f"{folder.path} holds no omic. Put one table for each in it, such as mrna.tsv, "
+        f"or name the files of its subfolders in {MANIFEST}.{others}"
+    )
 
 
 def _scan_file(path: Path) -> Folder:
@@ -138,7 +161,9 @@ def _scan_file(path: Path) -> Folder:
 
 def _nested_files(folder: Folder) -> list[Path]:
     listed = set(folder.sample_sheet.index)
-    files = (file for depth in (2, 3, 4) for file in folder.path.glob("/".join("*" * depth)))
+    files: Iterable[Path] = (file for depth in (2, 3, 4) for file in folder.path.glob("/".join("*" * depth)))
+    if folder.omics and not listed:  # they are only for a note, and the folder may be someone's home
+        files = islice(files, MAX_LISTED)
     named = ((file, plain_name(file.name)) for file in files if not file.name.startswith("."))
     return sorted(
         file
@@ -160,7 +185,9 @@ def _is_copy(file: Path) -> bool:
 
 def _may_be_table(file: Path) -> bool:
     """Xena's files have no extension, though there may be dots in their names."""
-    if not file.is_file() or (LOG.fullmatch(file.name.lower()) and not file.stat().st_size):
+    if not file.is_file() or BY_PRODUCT.fullmatch(file.name.lower()):
+        return False
+    if not file.stat().st_size and (LOG.fullmatch(file.name.lower()) or not file.suffix):
         return False
     if file.suffix.lower() == ".zip":
         members = zip_members(file)

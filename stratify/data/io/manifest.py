@@ -1,6 +1,7 @@
 """A folder's cohort.yaml, which states what its files do not show."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
@@ -23,8 +24,20 @@ class Manifest:
     ignore: list[str] = field(default_factory=list)
 
 
+class _Loader(yaml.BaseLoader):
+    """Every value stays text: No, 007 and 1e5 are names here. A repeated key does not replace the first."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        if len(mapping := super().construct_mapping(node, deep)) < len(node.value):
+            ((key, _),) = Counter(key.value for key, _ in node.value).most_common(1)
+            raise InputError(f"{MANIFEST} has the key {key!r} twice. Put all its entries under one.")
+        return mapping
+
+
 def read_manifest(folder: Path) -> Manifest:
     if not (path := folder / MANIFEST).is_file():
+        if path.with_suffix(".yml").is_file():
+            raise InputError(f"{folder} has a file cohort.yml. Name it {MANIFEST}.")
         return Manifest()
     with open_text(path) as stream:
         text = stream.read(MAX_CHARACTERS)
@@ -33,7 +46,7 @@ def read_manifest(folder: Path) -> Manifest:
             f"{MANIFEST} is over the limit of {MAX_CHARACTERS:,} characters. Name files by a pattern."
         )
     try:
-        content = yaml.load(text, yaml.BaseLoader)  # every value stays text: No, 007 and 1e5 are names here
+        content = yaml.load(text, _Loader)
     except (yaml.YAMLError, RecursionError) as error:
         raise InputError(f"{MANIFEST} is not valid YAML: {' '.join(str(error).split())}") from None
     content = _mapping(content, "the file", Manifest)

@@ -1,5 +1,6 @@
 """Read the omics of a scanned folder, each from its file or files."""
 
+import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from stratify.data.cohort import match_omic_name
-from stratify.data.io.folder import CLINICAL, SCVERSE, Entry, Folder, no_omic, table_name
+from stratify.data.io.folder import CLINICAL, SCVERSE, Entry, Folder, ignored_note, no_omic, table_name
 from stratify.data.io.formats.frames import FRAME_FILES, as_text, read_frames
 from stratify.data.io.formats.omic import frame_omics, read_text_omics
 from stratify.data.io.formats.rules import MANIFEST, NeedsRules, Rules, matching
@@ -17,6 +18,9 @@ from stratify.data.io.sample_files import Parts, common_ending, is_one_sample
 from stratify.data.scverse import read_scverse
 from stratify.data.wording import examples
 from stratify.errors import InputError
+
+# As edgeR, Biobase and SummarizedExperiment call it.
+FEATURE_TABLE = re.compile(r"genes|(f|row|feature)data|(gene|feature|probe)s?[._]?(info|anno\w*)|annot\w*")
 
 
 @dataclass
@@ -80,21 +84,21 @@ def read_omics(folder: Folder, wanted: list[str]) -> Contents:
         (file,) = entry.files
         try:
             tables = _read_file(file, name, Rules(), contents)
-        except NotATable:
-            if len(names) == 1:
+        except InputError as error:
+            if entry.nested and isinstance(error.__context__, NeedsRules):
+                raise _not_one_sample(file, folder) from None
+            if len(names) == 1 or not isinstance(error, NotATable):
                 raise
             ignored.append(file.name)
             continue
         if "" in tables and is_one_sample(tables[""]):
-            if not (fitting := [parts for parts in groups if parts.fits(tables[""])]):
+            if not (fitting := [parts for parts in groups if parts.fits(file, tables[""])]):
                 groups += (fitting := [Parts()])
             fitting[0].add(file, tables[""])
         elif entry.nested and folder.sample_sheet.empty:
             raise no_omic(folder)
         elif entry.nested:
-            raise InputError(
-                f"{file.name} is not one sample's values. State its columns in {MANIFEST}, or ignore it."
-            )
+            raise _not_one_sample(file, folder)
         else:
             for part, table in tables.items():
                 contents.add(
@@ -114,9 +118,24 @@ def read_omics(folder: Folder, wanted: list[str]) -> Contents:
         contents.omics = {name: contents.omics[name] for name in chosen}
     elif groups:  # the omics keep the order in which they were asked for or found
         contents.omics = dict(sorted(contents.omics.items(), key=lambda o: [*names, o[0]].index(o[0])))
+    if folder.in_subfolders:
+        contents.notes.append(
+            f"Not read, as they are in subfolders: {examples(folder.in_subfolders, 2)}. To use them, name them "
+            f"by a pattern in {MANIFEST}."
+        )
     if ignored:
-        contents.notes.insert(0, f"Not read, as they hold no omic: {examples(ignored, 10)}.")
+        contents.notes.insert(0, ignored_note(ignored))
     return contents
+
+
+def _not_one_sample(file: Path, folder: Folder) -> InputError:
+    pattern = (
+        "*/" * (len(file.relative_to(folder.path).parts) - 1) + "*" + re.split(r"^[^._]*", file.name)[-1]
+    )
+    return InputError(
+        f"{file.name} is not one sample's values. In {MANIFEST}, list {pattern!r} under ignore, or as the files "
+        "of an omic with its id and columns."
+    )
 
 
 def _read_stated(name: str, entry: Entry, folder: Folder, contents: Contents) -> None:
@@ -159,6 +178,8 @@ def _read_file(file: Path, name: str, rules: Rules, contents: Contents) -> dict[
         for key, frame in read_frames(file).items():
             if CLINICAL.search(key.lower()):
                 contents.cells[f"{file.name} ({key})"] = as_text(frame)
+            elif FEATURE_TABLE.fullmatch(key.lower()) and key != name and frame.shape[1] < 12:
+                contents.notes.append(f"{file.name}: set aside {key!r}, which describes the features.")
             else:
                 tables |= {part or key: table for part, table in frame_omics(frame, file, rules).items()}
         return tables

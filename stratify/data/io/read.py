@@ -13,6 +13,7 @@ from stratify.data.clinical.endpoints import column_key
 from stratify.data.clinical.rows import merge_repeats
 from stratify.data.cohort import Cohort, match_omic_name
 from stratify.data.escaping import unescaped
+from stratify.data.ids import without_reads_paths
 from stratify.data.io.clinical_files import index_by_id, indexed_tables, possible_ids, read_cells
 from stratify.data.io.folder import SCVERSE, Folder, scan
 from stratify.data.io.formats.layout import GEO
@@ -34,6 +35,11 @@ STATISTIC = re.compile(
     r"(of|in|all|expr|tumou?r|normal|control|case|group|value|count|\Z).*"
     r"|(log2?)?(fc|foldchange).*(?<!\d)|log2?(fc|foldchange).*|(adj|adjusted)?[pq](val|value|adj|adjust)|fdr|aveexpr"
     r"|logcpm|lfcse|[tfz]?stat(istic)?|min|max"
+)
+# Any name without a number is a statistic if one of its words is.
+STATISTIC_WORD = re.compile(
+    r"(?<![a-z])(mean|median|average|std|stdev|stderr|sem|variance|fold|ratio|fdr|padj|[pq].?val(ue)?s?|t.?test"
+    r"|log(2|10)|missing|peptides|sequences)(?![a-z])"
 )
 SHORT_STATISTICS = ("t", "b", "f", "lr", "p", "q")  # these count only beside another
 
@@ -186,6 +192,7 @@ def _patients_in_rows(omic: Omic, patients: Iterable[str] = ()) -> pd.DataFrame:
         frame = frame[~statistics]
     frame = numeric_frame(frame, source)
     frame.index, frame.columns = (_unescaped(axis) for axis in frame.axes)
+    frame.index = pd.Index(without_reads_paths([str(name) for name in frame.index]), dtype=object)
     frame.attrs["format"] = table.format
     table.frame = frame  # frees the copy in the file's layout
     return frame
@@ -194,6 +201,11 @@ def _patients_in_rows(omic: Omic, patients: Iterable[str] = ()) -> pd.DataFrame:
 def _are_statistics(names: pd.Index) -> np.ndarray:
     keys = [column_key(name) for name in names]
     found = np.array([bool(STATISTIC.fullmatch(key)) for key in keys], dtype=bool)
+    texts = (str(name).lower() for name in names)
+    worded = np.array(
+        [bool(STATISTIC_WORD.search(t)) and not re.search(r"(?<!log)(?<!log1)\d", t) for t in texts]
+    )
+    found |= worded & (2 * worded.sum() < len(names))
     return found | (np.isin(keys, SHORT_STATISTICS) & found.any())
 
 

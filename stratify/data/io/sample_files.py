@@ -1,6 +1,5 @@
 """One omic from many files, as sequencing programs and the GDC write one for each sample."""
 
-import os
 import re
 from collections import Counter
 from dataclasses import dataclass, field
@@ -11,10 +10,10 @@ import pandas as pd
 
 from stratify.data.clinical.endpoints import column_key
 from stratify.data.io.formats.layout import ONE_SAMPLE
-from stratify.data.io.formats.quantities import QUANTITY
+from stratify.data.io.formats.quantities import QUANTITY, sample_quantity
 from stratify.data.io.formats.table import Table
 from stratify.data.io.formats.text import COMPRESSIONS
-from stratify.data.io.orientation import FEATURE_CORNER, PUBLIC_FEATURE
+from stratify.data.io.orientation import FEATURE_CORNER, PATIENT_CORNER, PUBLIC_FEATURE
 from stratify.data.io.tables import read_text_table
 from stratify.data.limits import check_size
 from stratify.data.prepare.features import COUNTING_SUMMARIES
@@ -22,6 +21,7 @@ from stratify.data.samples import PATIENT_COLUMN, TISSUE_COLUMN, Tissue, tissue_
 from stratify.data.wording import count, examples
 from stratify.errors import InputError
 
+UNNAMED_FILES = ("quant.sf", "quant.genes.sf", "abundance.tsv")  # their folder names the sample
 OMIC_BY_FEATURE = {"methylation": r"(cg|ch\.)\d", "mirna": r"(?i)(hsa-)?(mir|let)-"}
 
 
@@ -55,6 +55,8 @@ def is_one_sample(table: Table) -> bool:
     if table.format == ONE_SAMPLE or table.frame.shape[1] != 1 or table.frame.empty:
         return table.format == ONE_SAMPLE
     ids = table.frame.index
+    if sample_quantity(list(table.frame.columns)) and not PATIENT_CORNER.match(column_key(ids.name or "")):
+        return True
     return bool(FEATURE_CORNER.match(column_key(ids.name or "")) or PUBLIC_FEATURE.match(ids[len(ids) // 2]))
 
 
@@ -68,11 +70,13 @@ class Parts:
     def first(self) -> Table:
         return next(iter(self.tables.values()))
 
-    def fits(self, table: Table) -> bool:
+    def fits(self, path: Path, table: Table) -> bool:
         """Whether one more sample's table holds the same quantity of the same features."""
         first, frame = self.first, table.frame
         if table.format != first.format or table.format == "MAF":
             return table.format == first.format
+        if _quantities_in(path) != _quantities_in(next(iter(self.tables))):
+            return False
         # A header names the quantity, which must be the same, or else the sample, which must be another.
         names_quantity = table.format == ONE_SAMPLE or QUANTITY.fullmatch(column_key(frame.columns[0]))
         is_same = frame.columns.equals(first.frame.columns)
@@ -160,11 +164,18 @@ def _named(
 def _by_paths(paths: list[Path]) -> dict[Path, str]:
     """The file's name without the common ending or, where names repeat, the folder that differs."""
     names = [plain_name(path.name) for path in paths]
-    if len(set(names)) < len(names):
-        depth = len(Path(os.path.commonpath(paths)).parts)
-        names = [path.parts[depth] for path in paths]
+    if len(set(names)) < len(names) or names[0] in UNNAMED_FILES:
+        levels = zip(*(path.absolute().parts[-2::-1] for path in paths), strict=False)
+        names = list(max(levels, key=lambda folders: len(set(folders))))
+    if len(names) == 1 and names[0] == paths[0].absolute().parent.name:
+        return {paths[0]: names[0]}
     ending = common_ending(names)
     return {path: name.removesuffix(ending) or name for path, name in zip(paths, names, strict=True)}
+
+
+def _quantities_in(path: Path) -> list[str]:
+    """Files without a header, such as P1.htseq.counts and P1.FPKM.txt, differ only in their names."""
+    return re.findall(r"(?<![a-z])(?:[fr]pkm(?:.uq)?|tpm)(?![a-z])", path.name.lower())
 
 
 def _overlap(ids: pd.Index, other: pd.Index) -> float:

@@ -10,6 +10,7 @@ from typing import TextIO
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute
 import pyarrow.csv
 
 from stratify.data.io.formats.layout import Layout
@@ -22,6 +23,8 @@ from stratify.errors import InputError
 Block = tuple[list[str], np.ndarray]  # ids, and their rows of values
 
 CHUNK_CHARACTERS = 1 << 20
+MAX_NARROW = 16
+UNUSUAL_ID = rf"^(|NA|{'|'.join(TOTALS)})$|^[#!]|[\s\pZ]"
 THOUSAND = re.compile(r"\.\d{3}(?!\d)")
 
 
@@ -29,6 +32,8 @@ def read_values(stream: TextIO, head: list[str], separator: str, layout: Layout,
     """Read the rest of `head`, then the rest of the stream."""
 
     def parse(text: str) -> Block:
+        if block := _parse_narrow(text, separator, layout):
+            return block
         lines = [line for line in text.split("\n") if line]
         if layout.is_kept:
             lines = list(compress(lines, map(layout.is_kept, split_each(lines, separator))))
@@ -98,6 +103,33 @@ def parse_rows(rows: list[Row], separator: str, layout: Layout, source: str) -> 
                 f"column {header[column]!r}. Correct it, or leave the cell empty."
             ) from None
     return [_id(row, layout) for row in rows], values
+
+
+def _parse_narrow(text: str, separator: str, layout: Layout) -> Block | None:
+    """The fast way for a few columns, as in one sample's file, or None if any line is irregular."""
+    if len(layout.header) > MAX_NARROW or layout.is_kept or separator == " " or '"' in text:
+        return None
+    names = [str(column) for column in range(len(layout.header))]
+    number = pa.float32() if layout.decimal else pa.int64()  # a first fraction needs a closer look
+    types = {names[layout.id_column]: pa.string()} | {names[column]: number for column in layout.columns}
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(text.encode()),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False),
+            pyarrow.csv.ParseOptions(delimiter=separator),
+            pyarrow.csv.ConvertOptions(
+                column_types=types,
+                include_columns=list(types),
+                null_values=GAP_WORDS,
+                decimal_point=layout.decimal or ".",
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+    ids, *columns = table.columns
+    if pyarrow.compute.any(pyarrow.compute.match_substring_regex(ids, UNUSUAL_ID)).as_py():
+        return None
+    return ids.to_numpy().tolist(), np.column_stack([c.to_numpy() for c in columns]).astype(np.float32)
 
 
 def _parse_regular(lines: list[str], separator: str, layout: Layout) -> Block | None:

@@ -55,6 +55,12 @@ def refuse_doubtful(
             )
 
 
+def is_log(rows: list[Row]) -> bool:
+    """Whether a file that is named like a log is one, and no table of logarithms."""
+    cells = [cell for row in rows[len(rows) > 1 :] for cell in row[1:200]]
+    return 2 * sum(is_number(cell) or is_gap(cell) for cell in cells) <= len(cells)
+
+
 def is_prose(lines: list[str]) -> bool:
     """Whether these lines are sentences or a plain list, as in a log or a list of genes."""
     if 2 * sum("\t" in line.strip() for line in lines) >= len(lines):

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from stratify.data.clinical.id_column import is_id_name
 from stratify.data.io.formats.table import NotATable
 from stratify.data.io.formats.text import Row, suffix
 from stratify.data.limits import check_size
@@ -64,7 +65,12 @@ def _tables_in(content: Any, name: str) -> dict[str, pd.DataFrame]:
     if isinstance(content, dict):  # a named list, or the objects of a workspace
         return {n: t for key, part in content.items() for n, t in _tables_in(part, str(key)).items()}
     if isinstance(content, pd.DataFrame):
-        numbered = pd.api.types.is_integer_dtype(content.index)
+        # Rows keep their numbers in a subset, so numbers are ids only where no column can be.
+        numbered = pd.api.types.is_integer_dtype(content.index) and (
+            content.index.equals(pd.RangeIndex(1, len(content) + 1))
+            or any(map(is_id_name, content.columns[:5]))
+            or not all(map(pd.api.types.is_numeric_dtype, content.dtypes))
+        )
         return {name: content.reset_index(drop=True) if numbered else content}
     if len(getattr(content, "coords", ())) == 2:
         return {name: content.to_pandas().rename_axis(index=None, columns=None)}

@@ -9,12 +9,13 @@ import pandas as pd
 from stratify.data.clinical.endpoints import column_key
 from stratify.data.io.formats import records, text, variants
 from stratify.data.io.formats.delimited import assemble, parse_rows, read_values
-from stratify.data.io.formats.doubts import is_prose
+from stratify.data.io.formats.doubts import is_log, is_prose
 from stratify.data.io.formats.frames import text_rows
 from stratify.data.io.formats.layout import ANNOTATION, find_layout
 from stratify.data.io.formats.rules import Rules, position
 from stratify.data.io.formats.table import NotATable, Table
 from stratify.data.limits import check_size
+from stratify.data.wording import examples
 from stratify.errors import InputError
 
 
@@ -35,8 +36,9 @@ def read_text_omics(path: Path, rules: Rules) -> dict[str, Table]:
         rows = text.split_each(head, separator)
         if tables := _record_tables(path, rows, text.split_lines(stream, separator), separator, rules):
             return tables
-        if text.suffix(path) not in text.DELIMITED and is_prose(
-            [n for n in head if not text.COMMENT.match(n)]
+        lines = [line for line in head if not text.COMMENT.match(line)]
+        if (text.suffix(path) not in text.DELIMITED and is_prose(lines)) or (
+            text.LOG.fullmatch(source.lower()) and is_log(text.split_each(lines, separator))
         ):
             raise NotATable(
                 f"{source} holds text and no numeric column. An omic is a table of numbers with ids."
@@ -71,17 +73,20 @@ def frame_omics(frame: pd.DataFrame, path: Path, rules: Rules) -> dict[str, Tabl
     ids = position(header, rules.id, source) if rules.id else numeric.index(False) if False in numeric else 0
     if frame.empty or (frame.dtypes.iloc[ids].kind == "f" and not rules.id):
         raise InputError(f"{source} has no ids. Save them as the index or as the first column.")
-    start = ids + 1
+
+    def is_text(column: int) -> bool:
+        return not numeric[column] and pd.to_numeric(frame.iloc[:, column], errors="coerce").isna().all()
+
+    start, stop = ids + 1, len(header)
     while (
         (ids == 0 or rules.id)
         and start < frame.shape[1] - 1
-        and (
-            ANNOTATION.fullmatch(column_key(header[start]))
-            or (not numeric[start] and pd.to_numeric(frame.iloc[:, start], errors="coerce").isna().all())
-        )
+        and (ANNOTATION.fullmatch(column_key(header[start])) or is_text(start))
     ):
         start += 1
-    inferred = [*(column for column in range(ids) if numeric[column]), *range(start, len(header))]
+    while stop > start + 1 and is_text(stop - 1) and frame.iloc[:, stop - 1].notna().any():
+        stop -= 1
+    inferred = [*(column for column in range(ids) if numeric[column]), *range(start, stop)]
     names = rules.value_columns(header, source) or {column: header[column] for column in inferred}
     names.pop(ids, None)
     index = pd.Index([cell for (cell,) in text_rows(frame.iloc[:, [ids]])], name=header[ids])
@@ -90,7 +95,10 @@ def frame_omics(frame: pd.DataFrame, path: Path, rules: Rules) -> dict[str, Tabl
         .set_axis(index, copy=False)
         .set_axis(list(names.values()), axis=1, copy=False)
     )
-    return {"": Table(values, "Parquet" if text.suffix(path) == ".parquet" else "R data")}
+    table = Table(values, "Parquet" if text.suffix(path) == ".parquet" else "R data")
+    if not (rules.columns or rules.span) and (annotations := header[ids + 1 : start] + header[stop:]):
+        table.notes.append(f"{source}: set aside the annotation columns {examples(annotations, 5)}.")
+    return {"": table}
 
 
 def _record_tables(
@@ -115,6 +123,7 @@ def _record_tables(
             return {"": variants.read_variants(header, rows, columns, path, head[:top])}
         return records.read_long(header, rows, columns, separator, rules, source)
     variants.refuse_variant_list(header, head[top + 1 :], source)
+    records.refuse_unnamed_long(header, head[top + 1 :], source)
     if text.suffix(path) == ".maf":
         raise InputError(
             f"{source} lacks one of the MAF columns Hugo_Symbol, Tumor_Sample_Barcode and "

@@ -13,7 +13,7 @@ SAMPLE_QUANTITIES = (
 )
 QUANTITY = re.compile(
     r".*(stranded|count|reads|tpm|[fr]pkm|length|permillion|copynumber|estimate|isopct|value|beta|expression"
-    r"|intensity|abundance|signal).*|v2"
+    r"|intensity|abundance|signal|coverage).*|v2"
 )
 # The best first.
 WORDS = (
@@ -31,7 +31,9 @@ WORDS = (
     "pval",
 )
 WORD = "|".join(WORDS)
-BEFORE_SAMPLE = re.compile(rf"(?P<quantity>.*(?:{WORD})s?[ _.:]+)(?P<sample>.+)", flags=re.IGNORECASE)
+BEFORE_SAMPLE = re.compile(
+    rf"(?P<quantity>.*(?:{WORD})s?(?:[ _.]corrected)?[ _.:]+)(?P<sample>.+)", flags=re.IGNORECASE
+)
 AFTER_SAMPLE = re.compile(
     rf"(?P<sample>.+?)(?P<quantity>[ _.:]+(?:[a-z]+[ _.])*[a-z]*(?:{WORD})[a-z]*)", flags=re.IGNORECASE
 )
@@ -44,6 +46,13 @@ def sample_quantity(names: Row) -> str | None:
     if all(QUANTITY.fullmatch(key) for key in keys):
         return next((names[keys.index(key)] for key in SAMPLE_QUANTITIES if key in keys), None)
     return None
+
+
+def _alone(quantity: str, quantities: list[str]) -> str:
+    """A pattern for 'Reporter intensity ' that does not match 'Reporter intensity count '."""
+    longer = [other.removeprefix(quantity) for other in quantities if other.startswith(quantity)]
+    pattern = re.escape(quantity) + "".join(f"(?!{re.escape(rest)})" for rest in longer if rest)
+    return pattern.replace("\\ ", " ")
 
 
 def quantity_patterns(header: Row) -> dict[str, str]:
@@ -63,7 +72,5 @@ def quantity_patterns(header: Row) -> dict[str, str]:
             found.sort(
                 key=lambda name: (next(n for n, w in enumerate(WORDS) if w in name.lower()), len(name))
             )
-            return {
-                name.strip(" _.:"): template.format(re.escape(name).replace("\\ ", " ")) for name in found
-            }
+            return {name.strip(" _.:"): template.format(_alone(name, found)) for name in found}
     return {}

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from stratify.data.clinical.endpoints import column_key
-from stratify.data.io.formats.numbers import decimal_mark, is_gap, plain_number
+from stratify.data.io.formats.numbers import decimal_mark, is_gap, is_number, plain_number
+from stratify.data.io.formats.quantities import QUANTITY, sample_quantity
 from stratify.data.io.formats.rules import NeedsRules, Rules
 from stratify.data.io.formats.table import Table
 from stratify.data.io.formats.text import Row, is_remark
@@ -21,6 +22,10 @@ LONG_COLUMNS = (
     ("hugosymbol", "gene", "geneid", "feature", "entrezgeneid"),
     ("value", "expression", "count"),
 )
+LIKELY_LONG_COLUMNS = (
+    ("icgcspecimenid", *LONG_COLUMNS[0], "samplename", "subject", "subjectid", "donorid", "caseid"),
+    (*LONG_COLUMNS[1], "genesymbol", "genename", "symbol", "featureid", "probeid", "mirnaid", "protein"),
+)
 VIEW_NAMES = ("view", "omic", "omics", "assay", "layer", "modality", "datatype")
 MAX_FURTHER_COLUMNS = 8
 MAX_LEVELS = 12
@@ -31,6 +36,24 @@ def find_columns(header: Row, wanted: tuple[tuple[str, ...], ...]) -> list[int] 
     keys = [column_key(name) for name in header[:500]]
     found = [next((keys.index(name) for name in names if name in keys), -1) for names in wanted]
     return found if min(found) >= 0 else None
+
+
+def refuse_unnamed_long(header: Row, body: list[Row], source: str) -> None:
+    """A long table under other column names would pass for a matrix with a few features."""
+    columns = find_columns(header, LIKELY_LONG_COLUMNS) if len(header) < 40 else None
+    rows = [row for row in body if len(row) == len(header)]
+    if not columns or all(len({row[column] for row in rows}) == len(rows) for column in columns):
+        return
+    if is_number(rows[0][columns[1]]):  # a feature that is named gene or protein
+        return
+    numeric = [name for c, name in enumerate(header) if c not in columns and is_number(rows[0][c])]
+    if values := [name for name in numeric if QUANTITY.fullmatch(column_key(name))] or numeric[-1:]:
+        raise NeedsRules(
+            f"{source} is a long table, with a row for each sample and feature.",
+            samples=header[columns[0]],
+            features=header[columns[1]],
+            values=sample_quantity(values) or values[0],
+        )
 
 
 def read_long(

@@ -50,7 +50,8 @@ class Rules:
         if chosen := {column: name for column, name in names.items() if first <= column <= last}:
             return chosen
         raise InputError(
-            f"{source} has no column that its entry in {MANIFEST} chooses. It has {examples(header, 20)}."
+            f"{source} has no column that its entry in {MANIFEST} chooses. A pattern is a regular expression "
+            f"for the whole name, such as rna_(.+). It has {examples(header, 20)}."
         )
 
     def row_test(self, header: Row, source: str) -> Callable[[Row], bool] | None:

@@ -27,6 +27,8 @@ COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zip": None}
 DELIMITED = (".csv", ".tsv", ".tab", ".maf", ".gct", ".cct", ".cbt", ".tsi")
 SPREADSHEETS = (".xlsx", ".xlsm", ".xls", ".ods")
 COMMENT = re.compile(r'"?[#!]')
+LOG = re.compile(r"(.*[-_.])?(logs?|errors?|warnings?|stderr|stdout)([-_.].*)?\.(txt|tsv|csv)")
+ENCLOSURE = re.compile(r"\..*|(readme|licen[cs]e|md5\w*)([-_. ].*)?", flags=re.IGNORECASE)
 HEAD_LINES, HEAD_CHARACTERS = 100, 1 << 18
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 TOTALS = ("Total", "TOTAL", "total", "Totals", "Grand Total", "Sum", "sum")
@@ -46,13 +48,13 @@ def existing_file(path: str | Path) -> Path:
 
 
 def zip_members(path: Path) -> list[str]:
-    """The files in an archive, without the hidden ones that macOS adds."""
+    """The files in an archive, without a README or the hidden ones that macOS adds."""
     try:
         with zipfile.ZipFile(path) as archive:
             names = [member.filename for member in archive.infolist() if not member.is_dir()]
     except (OSError, zipfile.BadZipFile) as error:
         raise InputError(f"{path.name} cannot be read ({error}). Download or save it again.") from None
-    return [name for name in names if not Path(name).name.startswith(".")]
+    return [name for name in names if not ENCLOSURE.fullmatch(Path(name).name)]
 
 
 def _open_bytes(path: Path) -> IO[bytes]:
