@@ -233,8 +233,8 @@ def _tissues(table: pd.DataFrame, paired: bool) -> dict[str, Tissue]:
     """The tissue by id. Where patients have several samples, a column can also tell it by its values alone."""
     columns = [column for name, column in table.items() if TISSUE_COLUMN.fullmatch(column_key(name))]
     if paired and not any(_kinds(column) - {Tissue.UNKNOWN} for column in columns):
-        columns = [column for _, column in table.items() if _holds_only_tissues(column)][:1]
-    columns += [c for name, c in table.items() if name == "source_name" and _holds_only_tissues(c)]  # GEO
+        columns = [column for _, column in table.items() if holds_only_tissues(column)][:1]
+    columns += [c for name, c in table.items() if name == "source_name" and holds_only_tissues(c)]  # GEO
     found: dict[str, Tissue] = {}
     for column in columns:
         text = column.astype(str)
@@ -247,7 +247,7 @@ def _tissues(table: pd.DataFrame, paired: bool) -> dict[str, Tissue]:
     return {} if is_healthy_cohort else found
 
 
-def _holds_only_tissues(column: pd.Series) -> bool:
+def holds_only_tissues(column: pd.Series) -> bool:
     """Letters need a T among them: P and N are also positive and negative."""
     values = {str(value).upper() for value in column.dropna().unique()[:10]} - {""}
     if len(values) > 8 or (all(len(value) == 1 for value in values) and "T" not in values):

@@ -162,11 +162,38 @@ def test_late_irregular_lines_of_a_narrow_table(tmp_path):
 def test_r_tables_with_annotations_and_numbers_as_ids(tmp_path):
     code = """m = matrix(1:24 + .5, 4, dimnames = list(NULL, paste0("gene", 1:6))); d = as.data.frame(m)
     rownames(d) = 101:104; e = data.frame(patient = paste(101:104), m, site = "a")
-    saveRDS(list(mrna = d, protein = e, genes = data.frame(id = colnames(m), size = 1:6)), "study.rds")"""
+    cl = data.frame(patient = 101:104, time = 1:4, event = 1)
+    saveRDS(list(cl = cl, mrna = d, protein = e, genes = data.frame(id = colnames(m), size = 1:6)), "study.rds")"""
     subprocess.run(["Rscript", "-e", code], cwd=tmp_path, check=True)
     cohort = read_cohort(tmp_path)
     assert {name: frame.shape for name, frame in cohort.omics.items()} == {"mrna": (4, 6), "protein": (4, 6)}
-    assert list(cohort.patients) == ["101", "102", "103", "104"]
+    assert list(cohort.patients) == ["101", "102", "103", "104"] and "time" in cohort.clinical
+
+
+@pytest.mark.parametrize("ends", [("", ","), (",", "")])
+def test_a_short_header_without_a_corner_beside_trailing_separators(tmp_path, ends):
+    header, *rows = SURVIVAL.to_csv(index_label=False).splitlines()
+    text = "\n".join([header + ends[0], *(row + ends[1] for row in rows)])
+    cohort = read_cohort(write(tmp_path, {"mrna.tsv": omic(), "clinical.csv": text}))
+    assert cohort.clinical["time"].tolist() == SURVIVAL["time"].tolist()
+
+
+def test_files_elsewhere_that_divide_the_features(tmp_path):
+    write(tmp_path, {"a.tsv": omic().T[:7], "b.tsv": omic().T[7:]})
+    entry = f"{{files: ['{tmp_path / 'a.tsv'}', '{tmp_path / 'b.tsv'}'], orientation: features_in_rows}}"
+    cohort = read_cohort(write(tmp_path / "cohort", {"cohort.yaml": f"omics:\n  mrna: {entry}"}))
+    assert same(cohort.omics["mrna"], omic())
+
+
+def test_a_panel_column_under_another_name(tmp_path):
+    maf = {
+        "Hugo_Symbol": "TP53",
+        "Variant_Classification": "Missense_Mutation",
+        "Tumor_Sample_Barcode": PATIENTS,
+    }
+    files = {"calls.maf": pd.DataFrame(maf), "clinical.csv": SURVIVAL.assign(sequencing_panel=["A", "B"] * 6)}
+    with pytest.raises(InputError, match="several gene panels"):
+        read_cohort(write(tmp_path, files))
 
 
 @pytest.mark.parametrize("start", [15_000, 1_400_000_000])

@@ -72,6 +72,11 @@ def find_files(folder: Path, patterns: list[str], *, required: bool = True) -> l
     return list(dict.fromkeys(files))
 
 
+def stated_path(file: Path, folder: Path) -> Path:
+    """A file as cohort.yaml names it."""
+    return file.relative_to(folder) if file.is_relative_to(folder) else file
+
+
 def _rules(entry: Any, omic: str) -> Rules:
     stated: dict[str, Any] = {}
     for name, value in _mapping(entry if isinstance(entry, dict) else {"files": entry}, omic, Rules).items():

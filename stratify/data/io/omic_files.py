@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from stratify.data.clinical.id_column import is_attribute
 from stratify.data.cohort import match_omic_name
 from stratify.data.io.folder import CLINICAL, SCVERSE, Entry, Folder, ignored_note, no_omic, table_name
 from stratify.data.io.formats.frames import FRAME_FILES, as_text, read_frames
@@ -14,6 +15,7 @@ from stratify.data.io.formats.omic import frame_omics, read_text_omics
 from stratify.data.io.formats.rules import MANIFEST, NeedsRules, Rules, matching
 from stratify.data.io.formats.table import NotATable, Table
 from stratify.data.io.formats.text import suffix
+from stratify.data.io.manifest import stated_path
 from stratify.data.io.sample_files import Parts, common_ending, is_one_sample
 from stratify.data.scverse import read_scverse
 from stratify.data.wording import examples
@@ -32,7 +34,7 @@ class Omic:
 
     def manifest_entry(self, folder: Path) -> dict[str, Any]:
         """The entry of cohort.yaml that reads the same again."""
-        paths = [file.relative_to(folder) for file in self.files]
+        paths = [stated_path(file, folder) for file in self.files]
         files = [path.as_posix() for path in paths]
         if len(files) > 1:
             names = {path.name for path in paths}
@@ -160,7 +162,10 @@ def _read_stated(name: str, entry: Entry, folder: Folder, contents: Contents) ->
         parts.add(file, table)
     is_shared = sum(entry.files == other.files for other in folder.omics.values()) > 1
     source = parts.source() + f" ({name})" * is_shared
-    contents.add(name, Omic(parts.joined(folder.sample_sheet), source, entry.files, rules))
+    table = parts.joined(folder.sample_sheet)
+    if rules.orientation and parts.first.patients_in_rows is None:
+        table.patients_in_rows = None  # the files may divide the features, and not the samples
+    contents.add(name, Omic(table, source, entry.files, rules))
 
 
 def _read_file(file: Path, name: str, rules: Rules, contents: Contents) -> dict[str, Table]:
@@ -176,7 +181,8 @@ def _read_file(file: Path, name: str, rules: Rules, contents: Contents) -> dict[
             return read_text_omics(file, rules)
         tables: dict[str, Table] = {}
         for key, frame in read_frames(file).items():
-            if CLINICAL.search(key.lower()):
+            is_about_patients = key and 4 * sum(map(is_attribute, frame.columns[:200])) >= frame.shape[1]
+            if CLINICAL.search(key.lower()) or is_about_patients:
                 contents.cells[f"{file.name} ({key})"] = as_text(frame)
             elif FEATURE_TABLE.fullmatch(key.lower()) and key != name and frame.shape[1] < 12:
                 contents.notes.append(f"{file.name}: set aside {key!r}, which describes the features.")

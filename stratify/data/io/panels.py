@@ -16,7 +16,9 @@ from stratify.errors import InputError
 
 ALL_GENES = "whole exome"
 WHOLE = re.compile(r"w[xeg]s|whole.?(exome|genome).*|exome", flags=re.IGNORECASE)
-PANEL_COLUMNS = ("genepanel", "genepanelid", "seqassayid", "panel")
+PANEL_COLUMN = re.compile(
+    r"(gene|seq|sequencing|ngs|targeted|capture)*panel(id|name|version|type)?|seqassayid"
+)
 # The gaps of a rarer panel are too few to make a subtype, and its genes do not limit the others'.
 MIN_PANEL_SHARE = 0.05
 
@@ -84,7 +86,7 @@ def _from_matrix(file: Path, profiles: list[str]) -> pd.Series | None:
 def _from_clinical(tables: Iterable[pd.DataFrame], samples: pd.Index) -> pd.Series:
     for table in tables:
         for name, column in table.items():
-            if column_key(name) in PANEL_COLUMNS and samples.isin(table.index).any():
+            if PANEL_COLUMN.fullmatch(column_key(name)) and samples.isin(table.index).any():
                 known = column.dropna().astype(str)
                 known = known[~known.map(is_gap) & ~known.index.duplicated()]
                 # A sample without a row says nothing of a second panel.

@@ -19,6 +19,7 @@ from stratify.data.io.folder import SCVERSE, Folder, scan
 from stratify.data.io.formats.layout import GEO
 from stratify.data.io.formats.table import Table
 from stratify.data.io.formats.text import existing_file, suffix
+from stratify.data.io.manifest import stated_path
 from stratify.data.io.omic_files import Contents, Omic, read_omics
 from stratify.data.io.orientation import orient, stated_orientation
 from stratify.data.io.panels import on_panels
@@ -151,7 +152,7 @@ def read_cohort(
     root = folder.path if folder.path.is_dir() else folder.path.parent
     cohort.manifest = {"omics": {name: omic.manifest_entry(root) for name, omic in read.items()}}
     if folder.clinical:
-        cohort.manifest["clinical"] = [file.relative_to(root).as_posix() for file in folder.clinical]
+        cohort.manifest["clinical"] = [stated_path(file, root).as_posix() for file in folder.clinical]
     return cohort.choose_features(features, top)
 
 

@@ -10,6 +10,7 @@ from stratify.data.io.formats import text
 from stratify.data.io.formats.frames import FRAME_FILES, as_text, read_frames
 from stratify.data.io.formats.layout import skip_row_numbers, with_corner
 from stratify.data.limits import MAX_TEXT_TABLE
+from stratify.data.samples import holds_only_tissues
 from stratify.errors import InputError
 
 
@@ -69,11 +70,12 @@ def _geo_samples(rows: list[text.Row]) -> pd.DataFrame:
     """A series matrix describes its samples in cells such as 'tissue: liver'."""
     fields = {row[0].removeprefix("!Sample_"): row[1:] for row in rows}
     samples = [{"sample": accession} for accession in fields.get("geo_accession", [])]
+    source_is_tissue = holds_only_tissues(pd.Series(fields.get("source_name_ch1", []), dtype=object))
     for row in rows:
         for sample, cell in zip(samples, row[1:], strict=False):
             if row[0] == "!Sample_title":
                 sample["title"] = cell
-            elif row[0] == "!Sample_source_name_ch1" and len(set(row[1:])) > 1:
+            elif row[0] == "!Sample_source_name_ch1" and source_is_tissue:
                 sample["source_name"] = cell
             elif row[0].startswith("!Sample_characteristics") and ":" in cell:
                 name, _, value = cell.partition(":")

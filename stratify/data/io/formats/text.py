@@ -173,7 +173,13 @@ def find_header(rows: list[Row], source: str) -> int:
     for position in table:
         row = rows[position]
         # R's write.table leaves out the corner.
-        cells = ["", *row] if len(row) == width - 1 and (width > 2 or " " not in row[0]) else row
+        is_short = len(row) == width - 1 and (width > 2 or " " not in row[0])
+        # Where lines end in a separator, it is one name short of the values right below it.
+        below = rows[position + 1][1:200] if position + 1 < len(rows) else []
+        is_short |= (
+            2 <= usual[-1] == sum(map(bool, row)) and all(row[: usual[-1]]) and any(map(is_number, below))
+        )
+        cells = ["", *row] if is_short else row
         n_filled = sum(map(bool, cells))
         reaches_end = len(cells) > usual[-1] and cells[usual[-1]] and 2 * n_filled >= len(usual)
         if (reaches_end or n_filled >= max(4, 0.8 * len(usual))) and not row[0].startswith("sep="):
