@@ -28,6 +28,7 @@ class Cohort:
     `omics[name]` holds the values as given, as float32, for the patients who have that omic; `patients`
     is their union, and indexes `clinical`. `kinds` states what an omic's values are, where they do not
     show it. `sources` names each table's file for messages, and `notes` says what was set aside.
+    `matched` is for tables that come from `match_patients`.
     """
 
     feature_choices: Mapping[str, FeatureChoice] = {}  # by omic; see `choose_features`
@@ -44,6 +45,7 @@ class Cohort:
         time_unit: str | None = None,
         sources: Mapping[str, str] | None = None,
         notes: Iterable[str] = (),
+        matched: bool = False,
     ) -> None:
         if not isinstance(omics, Mapping) or not omics:
             raise InputError("A cohort needs at least one omic, in a dict such as {'mrna': table}.")
@@ -58,14 +60,15 @@ class Cohort:
         frames = _with_ids(omics, clinical)
         for name, frame in frames.items():
             refuse_outcome_names(frame.columns, self.sources[name])
-        ids = pd.Index([name for frame in frames.values() for name in frame.index])
-        tables = {} if clinical is None else {self.sources["clinical"]: _indexed_by_id(clinical, ids)}
-        matched, clinical, set_aside = match_patients(frames, self.sources, tables)
-        self.notes += set_aside
+        ids = pd.Index([name for frame in frames.values() for name in frame.index.tolist()])
+        if not matched:
+            tables = {} if clinical is None else {self.sources["clinical"]: _indexed_by_id(clinical, ids)}
+            frames, clinical, set_aside = match_patients(frames, self.sources, tables)
+            self.notes += set_aside
         self.kinds = {
             match_omic_name(name, omics): check_kind(kind, name) for name, kind in (kinds or {}).items()
         }
-        for name, frame in matched.items():
+        for name, frame in frames.items():
             self.omics[name] = numeric_frame(frame, self.sources[name])
             if self.kinds.get(name) != "binary" and not GENOMIC_NAME.search(name):
                 self.omics[name], blank = without_blank_profiles(self.omics[name], self.sources[name])

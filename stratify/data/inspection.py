@@ -7,9 +7,11 @@ from stratify.data.clinical.survival import has_survival, survival_of
 from stratify.data.clinical.variables import column_type
 from stratify.data.cohort import Cohort
 from stratify.data.io.formats.rules import as_yaml
+from stratify.data.leaks import refuse_outcome_values
 from stratify.data.prepare.kinds import KINDS
 from stratify.data.prepare.preprocessor import Preprocessor
 from stratify.data.prepare.statistics import column_range, gap_counts
+from stratify.data.replicates import replicate_notes
 from stratify.data.wording import count, examples
 from stratify.errors import InputError
 
@@ -21,6 +23,11 @@ def describe(cohort: Cohort) -> dict[str, pd.DataFrame]:
     """
     notes = list(cohort.notes)
     omics = {name: _describe_omic(cohort, name, notes) for name in cohort.omics}
+    try:
+        refuse_outcome_values(cohort)
+    except InputError as error:
+        notes.append(str(error))
+    notes += replicate_notes(cohort)
     presence = cohort.presence
     if cohort.clinical is not None:
         presence["clinical"] = cohort.clinical.notna().any(axis=1)

@@ -272,3 +272,27 @@ def test_a_geo_series_brings_its_characteristics(tmp_path):
         tmp_path, {"GSE1_series_matrix.txt": head + "!series_matrix_table_begin\n" + table.to_csv(sep="\t")}
     )
     assert read_cohort(tmp_path).clinical["age"].tolist() == [50, 60]
+
+
+def test_a_whole_cohort_in_one_table_is_refused_with_its_lines(tmp_path):
+    table = (
+        omic().add_prefix("rna_").join(omic(seed=1).add_prefix("prot.")).assign(time=range(1, 13), event=1)
+    )
+    cohort = read_as_advised(write(tmp_path, {"all.csv": table.rename_axis("patient")}), "clinical columns")
+    assert same(cohort.omics["rna"], omic()) and same(cohort.omics["prot"], omic(seed=1))
+    assert list(cohort.clinical) == ["time", "event"]
+
+
+def test_a_long_tables_stray_spelling_makes_no_new_omic_or_patient(tmp_path):
+    long = pd.concat({"rna": omic().stack(), "protein": omic().stack()}, names=["view", "sample", "feature"])
+    long = long.rename("value").reset_index()
+    long.loc[0, "view"], long.loc[1, "sample"] = "RNA.", "p000"
+    cohort = read_cohort(write(tmp_path, {"all.tsv": long}))
+    assert list(cohort.omics) == ["rna", "protein"] and same(cohort.omics["rna"], omic())
+
+
+def test_exponents_are_no_thousands_and_commas_between_tabs_may_be(tmp_path):
+    path = write(tmp_path, {"a.tsv": "gene\tS1\tS2\nTP53\t2.439E+03\t1.200E+03\nMYC\t5\t7\n"}) / "a.tsv"
+    assert read_omic(path)["TP53"].tolist() == [2439, 1200]
+    with pytest.raises(InputError, match="'2,439' is ambiguous"):
+        read_omic(write(tmp_path, {"a.tsv": "gene\tS1\tS2\nTP53\t2,439\t1,200\n"}) / "a.tsv")

@@ -8,6 +8,7 @@ import pytest
 from cohort_files import PATIENTS, omic, same, write
 
 from stratify import Cohort, InputError, read_clinical, read_cohort
+from stratify.data.inspection import describe
 from stratify.report.tables import write_table
 
 
@@ -158,3 +159,12 @@ def test_a_row_of_zeros_is_a_missing_omic_but_a_result_among_calls():
     assert cohort.omics["mrna"].isna().all(axis=1).tolist() == [name == "P002" for name in PATIENTS]
     assert same(cohort.omics["calls"], calls) and (values.loc["P002"] == 0).all()
     assert "'P002'" in cohort.notes[0]
+
+
+def test_inspection_names_a_leak_and_replicates():
+    ids = [f"P{n}" for n in range(39)] + ["P0_rep2"]
+    clinical = pd.DataFrame({"time": np.arange(1.0, 41), "event": [0, 1] * 20}, ids)
+    notes = " ".join(
+        describe(Cohort({"mrna": omic(ids).assign(x=clinical["time"] / 30)}, clinical))["notes"]["note"]
+    )
+    assert "'x' repeat the follow-up time" in notes and "P0 = P0_rep2" in notes

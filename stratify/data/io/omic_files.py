@@ -12,14 +12,17 @@ from stratify.data.cohort import match_omic_name
 from stratify.data.io.folder import CLINICAL, SCVERSE, Entry, Folder, ignored_note, no_omic, table_name
 from stratify.data.io.formats.frames import FRAME_FILES, as_text, read_frames
 from stratify.data.io.formats.omic import frame_omics, read_text_omics
-from stratify.data.io.formats.rules import MANIFEST, NeedsRules, Rules, matching
+from stratify.data.io.formats.rules import MANIFEST, NeedsRules, Rules, as_yaml, matching
 from stratify.data.io.formats.table import NotATable, Table
 from stratify.data.io.formats.text import suffix
 from stratify.data.io.manifest import stated_path
 from stratify.data.io.sample_files import Parts, common_ending, is_one_sample
+from stratify.data.leaks import refuse_outcome_names
 from stratify.data.scverse import read_scverse
 from stratify.data.wording import examples
 from stratify.errors import InputError
+
+MIN_PREFIXED = 6  # fewer columns that start alike may be clinical ones: OS_MONTHS, OS_STATUS
 
 # As edgeR, Biobase and SummarizedExperiment call it.
 FEATURE_TABLE = re.compile(r"genes|(f|row|feature)data|(gene|feature|probe)s?[._]?(info|anno\w*)|annot\w*")
@@ -138,6 +141,30 @@ def _not_one_sample(file: Path, folder: Folder) -> InputError:
         f"{file.name} is not one sample's values. In {MANIFEST}, list {pattern!r} under ignore, or as the files "
         "of an omic with its id and columns."
     )
+
+
+def refuse_combined_table(features: pd.Index, omic: Omic) -> None:
+    """Survival beside columns such as rna_TP53 and meth_TP53 shows one table that holds a whole cohort."""
+    try:
+        refuse_outcome_names(features, omic.source)
+    except InputError as error:
+        starts = features.str.extract(r"^([A-Za-z]+[_.:| ]+).", expand=False).value_counts(sort=False)
+        starts = starts[starts >= MIN_PREFIXED]
+        if not omic.table.patients_in_rows or 2 * starts.sum() < len(features):
+            raise
+        file = omic.files[0].name
+        entries = {
+            start.rstrip("_.:| "): {
+                "files": [file],
+                "columns": re.escape(start) + "(.+)",
+                "orientation": "patients_in_rows",
+            }
+            for start in starts.index
+        }
+        lines = as_yaml({"omics": entries, "clinical": [file]})
+        raise InputError(
+            f"{error} Or check these lines, and put them in a file {MANIFEST} beside it:\n\n{lines}"
+        ) from None
 
 
 def _read_stated(name: str, entry: Entry, folder: Folder, contents: Contents) -> None:

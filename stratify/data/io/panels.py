@@ -28,9 +28,10 @@ def on_panels(
 ) -> tuple[pd.DataFrame, list[str]]:
     """Keep the genes of a study's calls (samples in rows) that all of the usual panels cover."""
     is_maf = frame.attrs["format"] == "MAF"
-    if not is_maf and not COPY_NUMBER_NAME.match(file.name.lower()):
+    of_mutations = is_maf or "mutation" in file.name.lower()
+    if not of_mutations and not COPY_NUMBER_NAME.match(file.name.lower()):
         return frame, []
-    panels = _from_matrix(file, ["mutations"] if is_maf else ["cna", "gistic"])
+    panels = _from_matrix(file, ["mutations"] if of_mutations else ["cna", "gistic"])
     attrs = frame.attrs
     if panels is None:
         panels = _from_clinical(clinical, frame.index)

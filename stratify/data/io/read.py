@@ -20,7 +20,7 @@ from stratify.data.io.formats.layout import GEO
 from stratify.data.io.formats.table import Table
 from stratify.data.io.formats.text import existing_file, suffix
 from stratify.data.io.manifest import stated_path
-from stratify.data.io.omic_files import Contents, Omic, read_omics
+from stratify.data.io.omic_files import Contents, Omic, read_omics, refuse_combined_table
 from stratify.data.io.orientation import orient, stated_orientation
 from stratify.data.io.panels import on_panels
 from stratify.data.matching import match_patients
@@ -126,6 +126,8 @@ def read_cohort(
     listed = [name for source, table in cells.items() for name in possible_ids(table, source)]
     orient({omic.source: omic.table for omic in read.values()}, listed, known_features)
     frames = {name: _patients_in_rows(omic, listed) for name, omic in read.items()}
+    for name, omic in read.items():
+        refuse_combined_table(frames[name].columns, omic)
     notes = contents.notes + [note for omic in read.values() for note in omic.table.notes]
     tables = indexed_tables(cells, [name for frame in frames.values() for name in frame.index])
     tables |= contents.annotations
@@ -147,7 +149,13 @@ def read_cohort(
         )
     kinds = {name: omic.rules.kind for name, omic in read.items() if omic.rules.kind} | dict(kinds or {})
     cohort = Cohort(
-        frames, clinical, kinds=kinds, time_unit=time_unit, sources=sources, notes=notes + matched
+        frames,
+        clinical,
+        kinds=kinds,
+        time_unit=time_unit,
+        sources=sources,
+        notes=notes + matched,
+        matched=True,
     )
     root = folder.path if folder.path.is_dir() else folder.path.parent
     cohort.manifest = {"omics": {name: omic.manifest_entry(root) for name, omic in read.items()}}

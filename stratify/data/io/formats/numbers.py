@@ -12,8 +12,8 @@ GAP_WORDS_ANY_CASE = {word.casefold() for word in GAP_WORDS} | {"[not available]
 SPACERS = " '\u2019\u00a0\u202f"  # between groups of digits
 WRITTEN = {
     mark: re.compile(
-        rf"[-+\u2212]?(?:(?:\d+|[1-9]\d{{0,2}}(?:[{group}{SPACERS}]\d{{3}})+)(?:[{mark}]\d*)?|[{mark}]\d+)"
-        r"(?:[eE][-+]?\d+)?"
+        rf"[-+\u2212]?(?:(?:\d+(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?"
+        rf"|[1-9]\d{{0,2}}(?:[{group}{SPACERS}]\d{{3}})+(?:[{mark}]\d*)?)"
     )
     for mark, group in (".,", ",.")
 }
@@ -64,7 +64,7 @@ def decimal_mark(cells: Iterable[str], separator: str, source: str) -> str | Non
     is_usual = mark == ("," if separator == ";" else ".")
     if separator == "," and mark == ",":
         return "."
-    if len(marks) == 1 and (not n_whole or (is_usual and 4 * n_whole < len(either))):
+    if len(marks) == 1 and (4 * n_whole < len(either) if is_usual else mark == "." and not n_whole):
         return mark
     raise InputError(
         f"{source}: {next(cell for cell in either if mark in cell)!r} is ambiguous, as {mark!r} may be a decimal "

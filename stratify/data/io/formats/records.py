@@ -1,13 +1,14 @@
 """Long tables, with a record of sample, feature and value in each row."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from operator import itemgetter
 
 import numpy as np
 import pandas as pd
 
 from stratify.data.clinical.endpoints import column_key
+from stratify.data.ids import id_key
 from stratify.data.io.formats.numbers import decimal_mark, is_gap, is_number, plain_number
 from stratify.data.io.formats.quantities import QUANTITY, sample_quantity
 from stratify.data.io.formats.rules import NeedsRules, Rules
@@ -68,6 +69,13 @@ def read_long(
     names |= dict(zip(["view"], view, strict=False)) | {f"column {column}": column for column in further}
     records = read_records(header, rows, names, source)
     records["value"] = _numbers(records["value"], rules.decimal, separator, source)
+    if view:
+        records["view"] = _spelled_alike(records["view"], lambda name: column_key(id_key(name)))
+    joined = records.assign(sample=_spelled_alike(records["sample"], id_key))
+    if joined["sample"].nunique() < records["sample"].nunique():
+        # Two spellings of an id are two samples only if both have a value of one feature.
+        keys = ["sample", "feature", *["view"] * bool(view)]
+        records = joined if joined.duplicated(keys).sum() == records.duplicated(keys).sum() else records
     several = view and records["view"].nunique() > 1
     if several and (records["view"] == "").any():
         raise InputError(f"{source} has rows with an empty {header[view[0]]!r}. Name the omic of every row.")
@@ -108,6 +116,13 @@ def pivot(records: pd.DataFrame, samples: pd.Index, fill: float, source: str) ->
     values = np.full((len(samples), len(features)), fill, dtype=np.float32)
     values[samples.get_indexer(records["sample"]), codes] = records["value"]
     return pd.DataFrame(values, index=samples, columns=features, copy=False)
+
+
+def _spelled_alike(column: pd.Series, key: Callable[[str], str]) -> pd.Series:
+    """Names with the same key, in their commonest spelling."""
+    names = column.value_counts().index
+    usual = {key(name): name for name in names[::-1]}
+    return column if len(usual) == len(names) else column.map({name: usual[key(name)] for name in names})
 
 
 def _numbers(column: pd.Series, mark: str | None, separator: str, source: str) -> pd.Series:
