@@ -108,6 +108,8 @@ def choose_samples(
     names: list[str], source: str, samples: Mapping[str, Sample]
 ) -> tuple[dict[int, str], list[str]]:
     """The row to analyse for each patient, in the table's order, and notes on those set aside."""
+    if not samples and not any(map(BARCODE.match, names)) and len(set(names)) == len(names):
+        return dict(enumerate(names)), []
     parsed = [samples.get(name) or parse_sample(name) for name in names]
     if not (ids := pd.Index([sample.name for sample in parsed])).is_unique:
         raise InputError(

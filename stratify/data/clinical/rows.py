@@ -7,6 +7,7 @@ import pandas as pd
 
 from stratify.data.clinical.columns import MISSING, level_key, standard_name, with_unique_names
 from stratify.data.clinical.endpoints import column_key, is_survival_column, parse_name
+from stratify.data.ids import patient_ids
 from stratify.data.samples import Sample, parse_sample
 from stratify.data.wording import count, examples
 from stratify.errors import InputError
@@ -18,10 +19,11 @@ def one_row_per_patient(
     """Index a table by patient. Of several samples' rows, that of an `analysed` one is kept, or else the best."""
     attrs = table.attrs
     table, notes = merge_repeats(table, source)
-    parsed = [samples.get(name) or parse_sample(name) for name in table.index]
-    order = sorted(range(len(table)), key=lambda row: (table.index[row] not in analysed, parsed[row]))
-    table = table.set_axis(pd.Index([sample.patient for sample in parsed], dtype=object))
+    names = table.index.tolist()
+    table = table.set_axis(patient_ids(samples[name].patient if name in samples else name for name in names))
     if not table.index.is_unique:
+        parsed = [samples.get(name) or parse_sample(name) for name in names]
+        order = sorted(range(len(table)), key=lambda row: (names[row] not in analysed, parsed[row]))
         rows = table.take(order)
         table = rows[~rows.index.duplicated()].loc[table.index.unique()]
         # Follow-up belongs to the patient, whichever sample's row it is written in.

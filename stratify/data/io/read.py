@@ -208,12 +208,12 @@ def _patients_in_rows(omic: Omic, patients: Iterable[str] = ()) -> pd.DataFrame:
 
 
 def _are_statistics(names: pd.Index) -> np.ndarray:
-    keys = [column_key(name) for name in names]
-    found = np.array([bool(STATISTIC.fullmatch(key)) for key in keys], dtype=bool)
-    texts = (str(name).lower() for name in names)
-    worded = np.array(
-        [bool(STATISTIC_WORD.search(t)) and not re.search(r"(?<!log)(?<!log1)\d", t) for t in texts]
-    )
+    keys, found, worded = np.full(len(names), "", object), *np.zeros((2, len(names)), bool)
+    for row, name in enumerate(map(str.lower, map(str, names.tolist()))):
+        if not name[-3:].isdigit():  # most ids end in a number
+            keys[row] = column_key(name)
+            found[row] = bool(STATISTIC.fullmatch(keys[row]))
+            worded[row] = bool(STATISTIC_WORD.search(name)) and not re.search(r"(?<!log)(?<!log1)\d", name)
     found |= worded & (2 * worded.sum() < len(names))
     return found | (np.isin(keys, SHORT_STATISTICS) & found.any())
 

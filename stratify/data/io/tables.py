@@ -43,9 +43,9 @@ def read_text_table(path: str | Path) -> pd.DataFrame:
     body = [[*row, *[""] * (len(header) - len(row))] for row in body if row != header]
     first = skip_row_numbers(header, body)
     columns = [c for c in range(first, len(header)) if header[c] or any(row[c] for row in body)]
-    table = pd.DataFrame(
-        [[unescaped(row[c]) for c in columns] for row in body], columns=[header[c] for c in columns]
-    )
+    table = pd.DataFrame(body).iloc[:, columns].set_axis([header[c] for c in columns], axis=1)
+    if any("'" in "".join(row) for row in body):
+        table = table.map(unescaped)
     table.attrs["separator"] = separator
     return table
 
