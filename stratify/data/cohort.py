@@ -28,7 +28,7 @@ class Cohort:
     `omics[name]` holds the values as given, as float32, for the patients who have that omic; `patients`
     is their union, and indexes `clinical`. `kinds` states what an omic's values are, where they do not
     show it. `sources` names each table's file for messages, and `notes` says what was set aside.
-    `matched` is for tables that come from `match_patients`.
+    `matched` is for tables that have been through `match_patients` and `tidy_clinical`.
     """
 
     feature_choices: Mapping[str, FeatureChoice] = {}  # by omic; see `choose_features`
@@ -83,7 +83,7 @@ class Cohort:
         self._keep(patients.rename("patient"), None)
         self.time_unit = check_unit(time_unit)
         if clinical is not None:
-            self._attach(clinical)
+            self._attach(clinical, is_tidy=matched)
 
     @property
     def presence(self) -> pd.DataFrame:
@@ -220,9 +220,9 @@ class Cohort:
         self.patients, self.omics = patients, omics
         self.clinical = None if clinical is None else clinical.loc[patients]
 
-    def _attach(self, clinical: pd.DataFrame) -> None:
+    def _attach(self, clinical: pd.DataFrame, *, is_tidy: bool = False) -> None:
         source, ids = self.sources["clinical"], self.patients.astype(str)
-        table = tidy_clinical(clinical, source, time_unit=self.time_unit)
+        table = clinical if is_tidy else tidy_clinical(clinical, source, time_unit=self.time_unit)
         self.time_unit = table.attrs.get("time_unit")
         self.notes += [note for note in table.attrs.get("notes", ()) if note not in self.notes]
         absent = ids[~ids.isin(table.index)]

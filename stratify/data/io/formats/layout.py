@@ -58,8 +58,12 @@ def find_layout(rows: list[Row], separator: str, rules: Rules, source: str) -> L
         layout.columns, layout.names = list(stated), list(stated.values())
     layout.is_kept = rules.row_test(header, source)
     body = [row for row in rows[layout.first_row :] if not is_remark(row)]
-    probed = (cell for column in layout.columns[:PROBED_COLUMNS] for cell in _cells(body, column))
-    layout.decimal = rules.decimal or layout.decimal or decimal_mark(probed, separator, source)
+    columns = layout.columns[:PROBED_COLUMNS]
+    written = "".join("".join(row[columns[0] : columns[-1] + 1]) for row in body) if columns else ""
+    layout.decimal = rules.decimal or layout.decimal
+    if not layout.decimal and ("." in written or "," in written):
+        probed = (cell for column in columns for cell in _cells(body, column))
+        layout.decimal = decimal_mark(probed, separator, source)
     return layout
 
 
