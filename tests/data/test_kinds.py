@@ -73,6 +73,7 @@ NOT_EXPRESSION = {
     "percent methylation": lambda rng: 100 * unmethylated(rng),
     "low betas": lambda rng: rng.beta(0.5, 20, SHAPE),
     "sparse logs": lambda rng: np.log2(1 + rng.poisson(rng.lognormal(-1, 3, 300), SHAPE) / 3),
+    "faint logs": lambda rng: np.log2(1 + rng.lognormal(rng.normal(-1, 1.5, 300), 0.7, SHAPE)),
     "z-scores": lambda rng: rng.lognormal(0, 1, SHAPE) - 1.6,
     "copy numbers": lambda rng: rng.gamma(20, 0.1, SHAPE) + 40 * (rng.random(SHAPE) < 0.01),
     "viabilities": lambda rng: 1.2 * rng.beta(rng.uniform(0.3, 5, 300), 1, SHAPE),

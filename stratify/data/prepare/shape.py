@@ -8,6 +8,7 @@ from stratify.data.prepare.statistics import column_moments
 LONG_TAIL, VERY_LONG_TAIL, UNEQUAL_LEVELS = 2.0, 6.0, 1.5
 # Of log spread on log mean: 0.5 for Poisson noise, 1 for fold changes, and about 0 after a logarithm.
 MIN_SLOPE = 0.4
+N_ABUNDANT, MIN_SKEW = 3, 0.5
 SUM_TOLERANCE = 0.005
 # Beside a median of 4, or in a table per million, the 1 of log2(x + 1) only damps the faintest values.
 LARGE_MEDIAN, LARGE_TOTAL = 4.0, 1e5
@@ -33,7 +34,7 @@ def looks_unlogged(sample: np.ndarray, high: np.ndarray) -> bool:
     tail = _dispersion(positive)
     if tail < LONG_TAIL or _may_be_fractions(high, tail):
         return False
-    return tail > VERY_LONG_TAIL or _spread_grows_with_level(sample)
+    return tail > VERY_LONG_TAIL or (_spread_grows_with_level(sample) and _leans_right(sample))
 
 
 def _spread_grows_with_level(sample: np.ndarray) -> bool:
@@ -45,6 +46,15 @@ def _spread_grows_with_level(sample: np.ndarray) -> bool:
     # Abundant features weigh most, because log2(x + 1) leaves the faint ones nearly linear.
     (variance, covariance), _ = np.cov(np.log(mean), np.log(spread), aweights=mean**2, ddof=0)
     return bool(covariance > MIN_SLOPE * variance)
+
+
+def _leans_right(sample: np.ndarray) -> bool:
+    """Whether the most abundant features are skewed over the patients. A logarithm makes these symmetric first."""
+    level = np.nan_to_num(sample).mean(axis=0)
+    abundant = sample[:, np.argsort(level)[-N_ABUNDANT:]]
+    centred = abundant - np.nanmean(abundant, axis=0)
+    skews = np.nanmean(centred**3, axis=0) / np.maximum(np.nanstd(abundant, axis=0) ** 3, 1e-37)
+    return bool(np.median(skews) > MIN_SKEW)
 
 
 def unit_factor(sample: np.ndarray) -> float:
