@@ -28,7 +28,7 @@ class Cohort:
     `omics[name]` holds the values as given, as float32, for the patients who have that omic; `patients`
     is their union, and indexes `clinical`. `kinds` states what an omic's values are, where they do not
     show it. `sources` names each table's file for messages, and `notes` says what was set aside.
-    `matched` is for tables that have been through `match_patients` and `tidy_clinical`.
+    `matched` is for tables that `read_cohort` has already checked, matched and tidied.
     """
 
     feature_choices: Mapping[str, FeatureChoice] = {}  # by omic; see `choose_features`
@@ -58,10 +58,10 @@ class Cohort:
         self.manifest: dict[str, Any] = {}  # how files were read, in the form of cohort.yaml
         self.omics: dict[str, pd.DataFrame] = {}
         frames = _with_ids(omics, clinical)
-        for name, frame in frames.items():
-            refuse_outcome_names(frame.columns, self.sources[name])
         ids = pd.Index([name for frame in frames.values() for name in frame.index.tolist()])
         if not matched:
+            for name, frame in frames.items():
+                refuse_outcome_names(frame.columns, self.sources[name])
             tables = {} if clinical is None else {self.sources["clinical"]: _indexed_by_id(clinical, ids)}
             frames, clinical, set_aside = match_patients(frames, self.sources, tables)
             self.notes += set_aside

@@ -10,7 +10,7 @@ from stratify.data.wording import count, examples
 from stratify.errors import InputError
 
 BLOCK_VALUES = 1 << 17  # stays in the processor's cache
-MAX_CALL = 10  # whole numbers up to here can be calls or copy numbers
+MAX_SCORE = 10  # whole numbers up to here are calls or copy numbers, never counts
 MIN_MEASURED = 10  # where a usual patient has fewer values that are not zero, one may well have none
 
 
@@ -53,7 +53,7 @@ def without_blank_profiles(frame: pd.DataFrame, source: str) -> tuple[pd.DataFra
         return frame, []
     others = np.setdiff1d(np.arange(len(values)), rows)
     sizes = np.nan_to_num(np.abs(values[others[:: 1 + len(others) // 50]]))
-    are_calls = sizes.max() <= MAX_CALL and not (sizes % 1).any()
+    are_calls = sizes.max() <= MAX_SCORE and not (sizes % 1).any()
     if are_calls or np.median(np.count_nonzero(sizes, axis=1)) < MIN_MEASURED:
         return frame, []
     frame = frame.copy()

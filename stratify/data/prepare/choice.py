@@ -1,6 +1,5 @@
 """The features that a user chooses: by name, by variance, or both."""
 
-import codecs
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -11,6 +10,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from stratify.data.io.formats.text import open_text
 from stratify.data.prepare.features import feature_key
 from stratify.data.wording import count, examples
 from stratify.errors import InputError
@@ -121,12 +121,11 @@ def _names_in_file(path: Path) -> list[str]:
             f"There is no file {path} of feature names. Give the names themselves as a list, as in "
             "'data.features=[TP53,MYC]'."
         )
-    content = path.read_bytes()
-    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = content.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
+    with open_text(path) as stream:
+        text = stream.read()
     lines = [line for line in text.splitlines() if line.strip() and not line.startswith("#")]
     rows = [[name for field in FIELD.findall(line) if (name := field.strip(' "'))] for line in lines]
-    if "\0" in text or (len(rows) > 1 and all(len(row) > 1 for row in rows[1:])):
+    if len(rows) > 1 and all(len(row) > 1 for row in rows[1:]):
         raise InputError(
             f"{path.name} is not a plain list. Save it as text, with one feature name on each line."
         )

@@ -9,6 +9,7 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
+from stratify.data.ids import R_PREFIX
 from stratify.data.io.tables import read_text_table
 from stratify.errors import InputError
 
@@ -22,7 +23,6 @@ COUNTING_SUMMARIES = pd.Index(
 )
 ENSEMBL_VERSION = re.compile(r"^(ens[a-z]*\d+)\.\d+")
 PUNCTUATION = re.compile(r"\W")
-R_PREFIX = re.compile(r"^x(?=[\d_.])")
 
 
 def feature_key(name: str) -> str:

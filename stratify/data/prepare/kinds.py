@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 
+from stratify.data.matrix import MAX_SCORE
 from stratify.data.prepare.shape import is_skewed, looks_unlogged, unit_factor
 from stratify.errors import InputError
 
@@ -15,7 +16,6 @@ UNLOGGED = ("counts", "linear")
 EXPRESSION = (*UNLOGGED, "log")
 
 LOG_MAXIMUM = 100.0  # no logarithm passes this, so above it any skew shows that none was taken
-MAX_SCORE = 10  # whole numbers up to here are calls or copy numbers, never counts
 # Standard deviation of log2 depth. It stays well below this in tables that are already normalised.
 UNEVEN_DEPTH = 0.75
 GENOMIC_NAME = re.compile(
