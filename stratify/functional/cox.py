@@ -18,6 +18,7 @@ class RiskSets(NamedTuple):
     `group` numbers the runs of patients with the same time and outcome, and `faced[i]` events have the prefix
     up to position i as their risk set. Breslow's rule puts all of a group's events at its last position.
     Efron's leaves them in place and gives each member an equal `share` of the group's hazard.
+    Strata lie one after another, with these `sizes`, and a prefix starts where its stratum does.
     """
 
     order: Tensor
@@ -25,27 +26,44 @@ class RiskSets(NamedTuple):
     event: Tensor
     faced: Tensor
     share: Tensor | None
+    sizes: list[int] | None
 
 
-def risk_sets(time: Tensor, event: Tensor, ties: Ties = "efron", include: Tensor | None = None) -> RiskSets:
-    """Sort (n,) follow-up. With an (..., n) mask `include`, only the events of those patients count."""
+def risk_sets(
+    time: Tensor,
+    event: Tensor,
+    ties: Ties = "efron",
+    include: Tensor | None = None,
+    strata: Tensor | None = None,
+) -> RiskSets:
+    """Sort (n,) follow-up. With an (..., n) mask `include`, only the events of those patients count.
+
+    A patient is at risk only beside those with the same number in the (n,) `strata`.
+    """
     if ties not in ("efron", "breslow"):
         raise ValueError(f"ties must be 'efron' or 'breslow', not {ties!r}.")
     if time.ndim != 1 or time.shape != event.shape:
         raise ValueError(f"time and event must both have shape (n,), not {time.shape} and {event.shape}.")
     event = event.bool()
     key, order = _sort_key(time, event).sort()
+    sizes = None
+    if strata is not None:
+        strata, by_stratum = strata[order].sort(stable=True)
+        ranks = key.unique_consecutive(return_inverse=True)[1]
+        key, order = ranks[by_stratum] + len(key) * strata, order[by_stratum]
+        sizes = strata.unique_consecutive(return_counts=True)[1].tolist()
     _, group, size = torch.unique_consecutive(key, return_inverse=True, return_counts=True)
     counted = (event if include is None else event & include).index_select(-1, order).double()
     if ties == "breslow":
         last = size.cumsum(0).sub_(1).index_select(0, group)
-        return RiskSets(order, group, counted, torch.zeros_like(counted).index_add_(-1, last, counted), None)
+        faced = torch.zeros_like(counted).index_add_(-1, last, counted)
+        return RiskSets(order, group, counted, faced, None, sizes)
     if include is None:
         share = size.double().reciprocal_().index_select(0, group)
     else:
         members = include.index_select(-1, order).double()
         share = members / _group_totals(members, group).clamp_min_(1)
-    return RiskSets(order, group, counted, counted, share)
+    return RiskSets(order, group, counted, counted, share, sizes)
 
 
 def _sort_key(time: Tensor, event: Tensor) -> Tensor:
@@ -62,21 +80,27 @@ def _group_totals(values: Tensor, group: Tensor) -> Tensor:
     return torch.zeros_like(values).index_add_(-1, group, values).index_select(-1, group)
 
 
-def tail_sums(values: Tensor) -> Tensor:
+def prefix_sums_(values: Tensor, sizes: list[int] | None) -> Tensor:
+    """Cumulate (..., n) values in place, afresh in each stratum: subtracting totals would lose small ones."""
+    for part in (values,) if sizes is None else values.split(sizes, -1):
+        part.cumsum_(-1)
+    return values
+
+
+def tail_sums(values: Tensor, sets: RiskSets) -> Tensor:
     """The sum of sorted (..., n) values over the risk sets that each patient is in."""
-    return values.flip(-1).cumsum_(-1).flip(-1)
+    return prefix_sums_(values.flip(-1), sets.sizes and sets.sizes[::-1]).flip(-1)
 
 
 def risk_totals(values: Tensor, sets: RiskSets) -> Tensor:
     """The sum of sorted (..., n) values over the risk set at each position."""
-    if sets.share is None:
-        return values.cumsum(-1)
-    return _group_totals(values, sets.group).mul_(sets.share).cumsum_(-1)
+    shared = values.clone() if sets.share is None else _group_totals(values, sets.group).mul_(sets.share)
+    return prefix_sums_(shared, sets.sizes)
 
 
 def expected_events(hazard: Tensor, at_risk: Tensor, sets: RiskSets) -> Tensor:
     """Each patient's expected number of events, from sorted (..., n) hazards and their positive risk totals."""
-    exposure = tail_sums(sets.faced / at_risk)
+    exposure = tail_sums(sets.faced / at_risk, sets)
     if sets.share is not None:
         exposure = _group_totals(exposure.mul_(sets.share), sets.group)
     return exposure.mul_(hazard)
@@ -139,10 +163,12 @@ def cox_loss(
     *,
     ties: Ties = "efron",
     reduction: Literal["mean", "sum"] = "mean",
+    strata: Tensor | None = None,
 ) -> Tensor:
     """Negative log partial likelihood of (..., n) log hazards, given (n,) follow-up. Returns (...).
 
     "mean" divides by the number of events. With no event the loss is 0, and so is its gradient.
+    Patients are compared only with those who have the same number in the (n,) `strata`.
     """
     if reduction not in ("mean", "sum"):
         raise ValueError(f"reduction must be 'mean' or 'sum', not {reduction!r}.")
@@ -150,14 +176,22 @@ def cox_loss(
         raise ValueError(f"scores of shape {scores.shape} need a last dimension like time's {time.shape}.")
     if not scores.numel():
         return scores.sum(-1)
+    if strata is not None:
+        masks = (strata == stratum for stratum in strata.unique())
+        losses = [
+            cox_loss(scores[..., own], time[own], event[own], ties=ties, reduction="sum") for own in masks
+        ]
+        return torch.stack(losses).sum(0) / (event.sum().clamp_min(1) if reduction == "mean" else 1)
     safe = scores.detach().abs().max().item() < _LARGEST_SAFE_SCORE
     arguments = scores, time, event, ties, reduction == "mean"
     return _Loss.apply(*arguments) if safe else _loss_in_logs(*arguments).to(scores.dtype)
 
 
-def martingale_residuals(scores: Tensor, time: Tensor, event: Tensor, include: Tensor) -> Tensor:
+def martingale_residuals(
+    scores: Tensor, time: Tensor, event: Tensor, include: Tensor, strata: Tensor | None = None
+) -> Tensor:
     """Observed minus expected events of (..., n) scores among the patients of `include`; 0 for the others."""
-    sets = risk_sets(time, event, "breslow", include)
+    sets = risk_sets(time, event, "breslow", include, strata)
     hazard = ((scores.double() - scores.max()).exp() * include)[..., sets.order]
     residuals = sets.event - expected_events(hazard, risk_totals(hazard, sets).clamp_min_(1e-300), sets)
     return residuals[..., sets.order.argsort()].to(scores.dtype)

@@ -47,11 +47,12 @@ def penalty_grid(
     l1_ratio: float = 0.5,
     factors: Tensor | None = None,
     include: Tensor | None = None,
+    strata: Tensor | None = None,
     ties: Ties = "breslow",
 ) -> Tensor:
     """(..., n_penalties) log-spaced penalties, from the one that zeroes every penalised weight to `smallest` of it."""
     models = _Models.flatten(features, include, factors)
-    likelihood = Likelihood(models.features, time, event, models.include[:, None], ties)
+    likelihood = Likelihood(models.features, time, event, models.include[:, None], ties, strata=strata)
     weights = torch.zeros_like(models.factors)[:, None]
     if factors is not None:
         prohibitive = torch.full_like(weights[..., 0], 1e100)
@@ -73,17 +74,18 @@ def cox_path(
     factors: Tensor | None = None,
     include: Tensor | None = None,
     offset: Tensor | None = None,
+    strata: Tensor | None = None,
     ties: Ties = "breslow",
     tolerance: float = _FULL_PRECISION,
 ) -> Tensor:
     """(..., k, p) weights for (..., n, p) features at (..., k) falling penalties, with exact zeros.
 
     `factors` (..., p) scales the penalty per feature, and `include` (..., n) picks each model's patients.
-    An (n,) `offset` is added to every model's scores. A solution is accepted once a Newton step promises
-    to lower the objective by less than `tolerance`.
+    An (n,) `offset` is added to every model's scores, and (n,) `strata` part the risk sets.
+    A solution is accepted once a Newton step promises to lower the objective by less than `tolerance`.
     """
     models = _Models.flatten(features, include, factors)
-    likelihood = Likelihood(models.features, time, event, models.include[:, None], ties, offset)
+    likelihood = Likelihood(models.features, time, event, models.include[:, None], ties, offset, strata)
     penalties = penalties.double().expand(*features.shape[:-2], -1).reshape(len(models.features), -1)
     start = torch.zeros_like(models.factors)[:, None]
     path = descend(likelihood, start, penalties, l1_ratio, models.factors, tolerance)

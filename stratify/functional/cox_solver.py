@@ -9,6 +9,7 @@ from stratify.functional.cox import (
     Ties,
     elastic_net_penalty,
     expected_events,
+    prefix_sums_,
     risk_sets,
     risk_totals,
     tail_sums,
@@ -31,8 +32,9 @@ class Likelihood:
         subsets: Tensor,
         ties: Ties,
         offset: Tensor | None = None,
+        strata: Tensor | None = None,
     ) -> None:
-        self.sets = risk_sets(time, event, ties, subsets)
+        self.sets = risk_sets(time, event, ties, subsets, strata)
         self.offset = None if offset is None else offset[self.sets.order]
         self.inside = subsets.index_select(-1, self.sets.order).double()
         self.barred = (self.inside - 1) * 1e300
@@ -66,16 +68,16 @@ class Likelihood:
         # Hazards and the inverse squares of their totals must fit in `dtype`, so they are centred in its range.
         largest = torch.finfo(dtype).max ** 0.45
         hazard, x = self.at(weights)[1].mul_(largest), self.features.to(dtype)
-        total = hazard.cumsum(-1).clamp_min_(1e-300)
-        expected = tail_sums(self.sets.faced / total).mul_(hazard)
+        total = prefix_sums_(hazard.clone(), self.sets.sizes).clamp_min_(1e-300)
+        expected = tail_sums(self.sets.faced / total, self.sets).mul_(hazard)
         # Two patients meet in the risk sets of the later position, so the outer products of the sets' means
         # are a triangular matrix plus its transpose. One product with the features then gives both terms.
-        shared = tail_sums(self.sets.faced / total.clamp_min_(1 / largest).square_()).mul_(hazard)
+        shared = tail_sums(self.sets.faced / total.clamp_min_(1 / largest).square_(), self.sets).mul_(hazard)
         own, earlier, hazard = (
             values.to(dtype)[:, :, None]
             for values in (expected.addcmul_(shared, hazard), -2 * shared, hazard)
         )
-        rows = (x[:, None] * hazard).cumsum_(-1).mul_(earlier).addcmul_(x[:, None], own)
+        rows = prefix_sums_(x[:, None] * hazard, self.sets.sizes).mul_(earlier).addcmul_(x[:, None], own)
         half = (rows.flatten(1, 2) @ x.mT).unflatten(1, weights.shape[1:]).double()
         return (half + half.mT) / (2 * self.size[..., None, None])
 

@@ -11,6 +11,7 @@ from stratify.functional.cox_path import cox_path, cross_validate_cox, event_fol
 from stratify.nn.cox import CoxHead
 
 R = json.loads((Path(__file__).parents[1] / "oracles" / "cox.json").read_text())
+STRATIFIED = json.loads((Path(__file__).parents[1] / "oracles" / "cox_strata.json").read_text())
 TIES = ["efron", "breslow"]
 
 
@@ -35,6 +36,19 @@ def loss_by_definition(scores, time, event, ties):
 def test_the_likelihood_is_coxph_s(ties):
     loss = cox_loss(X @ tensor(R[ties]["weights"]), TIME, EVENT, ties=ties, reduction="sum")
     assert float(-loss) == pytest.approx(R[ties]["log_likelihood"], abs=1e-7)
+
+
+@pytest.mark.parametrize("ties", TIES)
+def test_strata_part_the_risk_sets_as_in_coxph(ties):
+    wanted, site = STRATIFIED[ties], torch.tensor(STRATIFIED["site"])
+    weights = cox_path(X, TIME, EVENT, tensor([0.0]), strata=site, ties=ties)[0]
+    assert_close(weights, tensor(wanted["weights"]), atol=1e-6, rtol=0)
+    scores = X @ weights + 20 * site  # a stratum's level is its own affair
+    loss = cox_loss(scores, TIME, EVENT, ties=ties, reduction="sum", strata=site)
+    assert float(-loss) == pytest.approx(wanted["log_likelihood"], abs=1e-7)
+    if ties == "breslow":
+        residuals = martingale_residuals(scores, TIME, EVENT, torch.ones_like(EVENT), site)
+        assert_close(residuals, tensor(wanted["residuals"]), atol=1e-5, rtol=0)
 
 
 @pytest.mark.parametrize("ties", TIES)

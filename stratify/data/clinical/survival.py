@@ -23,6 +23,7 @@ class Survival:
     time: Tensor  # (n,) float64, NaN without usable follow-up
     event: Tensor  # (n,) bool, False for the censored and without usable follow-up
     unit: str | None = None
+    strata: Tensor | None = None  # (n,) numbers, in a fit that has a baseline hazard for each
 
     @property
     def usable(self) -> Tensor:
@@ -35,14 +36,16 @@ class Survival:
     def select(self, rows: Tensor) -> "Survival":
         """Keep the patients at these positions, or those that a mask marks."""
         patients, rows = self.patients[rows.cpu().numpy()], rows.to(self.time.device)
-        return Survival(patients, self.time[rows], self.event[rows], self.unit)
+        strata = None if self.strata is None else self.strata[rows]
+        return Survival(patients, self.time[rows], self.event[rows], self.unit, strata)
 
     def of_patients(self, patients: pd.Index) -> "Survival":
         """Keep these patients, in this order."""
         return self.select(torch.from_numpy(self.patients.get_indexer_for(patients)))
 
     def to(self, device: torch.device) -> "Survival":
-        return replace(self, time=self.time.to(device), event=self.event.to(device))
+        strata = None if self.strata is None else self.strata.to(device)
+        return replace(self, time=self.time.to(device), event=self.event.to(device), strata=strata)
 
     def to_frame(self) -> pd.DataFrame:
         """The columns time and event, for the patients with usable follow-up."""
