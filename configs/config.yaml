@@ -15,4 +15,5 @@ data:
 seed: 0
 out: null # a new folder under results/ by default
 overwrite: false
+pdf: false # write each figure as PDF too
 gpus: null # the GPUs that the jobs of a sweep or benchmark share; all by default

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from stratify.cli.results import write_report, write_tables
+from stratify.cli.results import write_tables
 from stratify.cli.run import Run
 from stratify.cli.settings.schema import Settings
 from stratify.cli.settings.validation import schema_of, validate
@@ -67,6 +67,6 @@ def write_evidence(
     run: Run, folder: Path, title: str, evidence: Any, report: Callable[..., Report]
 ) -> Findings:
     with run.terminal.step("Writing the report"):
-        write_report(report(evidence, title=title, settings=run.settings.as_config()), folder)
+        report(evidence, title=title, settings=run.settings.as_config()).save(folder, pdf=run.settings.pdf)
         write_tables(evidence.tables(), folder)
     return evidence.metrics(), evidence.notes

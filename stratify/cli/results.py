@@ -11,7 +11,6 @@ from stratify.cli.output import Output, write_json
 from stratify.cli.run import Run
 from stratify.cli.settings.schema import Settings
 from stratify.cli.terminal import Terminal, as_text
-from stratify.report.page import Report
 from stratify.report.tables import write_table
 
 # The files and folders that a single run may write.
@@ -20,13 +19,6 @@ OUTPUT_NAMES = ("subtypes.tsv", "risk.tsv", "metrics.json", "config.yaml", "repo
 
 def write_config(settings: Settings, folder: Path) -> None:
     OmegaConf.save(settings.as_config(), folder / "config.yaml")
-
-
-def write_report(report: Report, folder: Path) -> None:
-    (folder / "report.html").write_text(report.html, encoding="utf-8")
-    for name, content in report.figures.items():
-        (folder / "figures").mkdir(exist_ok=True)
-        (folder / "figures" / name).write_bytes(content)
 
 
 def write_tables(tables: Mapping[str, pd.DataFrame], folder: Path) -> None:

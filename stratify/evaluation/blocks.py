@@ -43,12 +43,43 @@ class Caution:
     text: str
 
 
+@dataclass
+class Code:
+    """Text that keeps its lines and spacing, such as a formula."""
+
+    text: str
+
+
+@dataclass
+class Card:
+    """One subtype at a glance. `position` picks its colour in the figures; `rows` are texts by heading."""
+
+    title: str
+    position: int
+    size: str
+    description: str
+    rows: dict[str, str]
+
+
+@dataclass
+class Folded:
+    """Blocks that open on a click at their title."""
+
+    title: str
+    blocks: "Blocks"
+
+
 Text = str | Caution
-Block = Text | Plot | Table
+Block = Text | Plot | Table | Code | Card | Folded
 Blocks = Sequence[Block | None]  # the report leaves out None, empty text and tables without rows
 
 
-def survival_curves(outcome: pd.DataFrame, unit: str | None, title: str) -> NamedFigure:
-    """Kaplan-Meier curves of a table with time, event and group. `title` says what the groups are."""
+def survival_curves(outcome: pd.DataFrame, unit: str | None, title: str, p: float | str = "") -> NamedFigure:
+    """Kaplan-Meier curves of a table with time, event and group. `title` says what the groups are.
+
+    `p` is their log-rank p-value, or the text to print in its place.
+    """
     time, event, groups = outcome["time"], outcome["event"], outcome["group"]
-    return NamedFigure("plot_kaplan_meier", time=time, event=event, groups=groups, unit=unit, title=title)
+    return NamedFigure(
+        "plot_kaplan_meier", time=time, event=event, groups=groups, unit=unit, title=title, p=p
+    )

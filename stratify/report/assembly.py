@@ -1,6 +1,6 @@
 """Put together a report from the parts that the analyses supply."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from stratify.evaluation.analysis import Analysis
@@ -16,19 +16,24 @@ def assemble(
     settings: Mapping[str, Any] | str | None,
     sections: Sequence[str],
     method_section: str,
+    folded: Collection[str] = (),
     closing_methods: str = "",
 ) -> Report:
-    """The `sections` come first, in that order. The model's own tables go in `method_section`."""
+    """The `sections` come first, in that order, and those that are `folded` last.
+
+    The model's own tables go in `method_section`. A note that the answer already holds is not repeated.
+    """
     results = evidence.results
     citations = list(dict.fromkeys(work for result in results for work in result.citations()))
     methods = [result.methods(_numbers(result.citations(), citations)) for result in results]
+    answer = [*_answer(results), *map(Caution, evidence.caveats)]
     return Report(
         title=title,
-        answer=[*_answer(results), *map(Caution, evidence.caveats)],
+        answer=answer,
         facts={
             name: value for result in results for name, value in result.facts().items() if value is not None
         },
-        sections=_sections(evidence, sections, method_section),
+        sections=[*_sections(evidence, sections, method_section, folded), _data_and_notes(evidence, answer)],
         methods=" ".join(filter(None, [*methods, closing_methods])),
         citations=citations,
         settings=settings,
@@ -53,20 +58,32 @@ def _answer(results: Sequence[Analysis]) -> list[Text]:
 
 
 def _joined(sentences: Sequence[Text]) -> Text:
-    text = " ".join(sentence if isinstance(sentence, str) else sentence.text for sentence in sentences)
+    text = " ".join(map(_words, sentences))
     return Caution(text) if any(isinstance(sentence, Caution) for sentence in sentences) else text
 
 
-def _sections(evidence: Evidence, first: Sequence[str], method_section: str) -> list[Section]:
+def _sections(
+    evidence: Evidence, first: Sequence[str], method_section: str, folded: Collection[str]
+) -> list[Section]:
     blocks: dict[str, list[Block | None]] = {title: [] for title in first}
     for result in evidence.results:
         blocks.setdefault(result.section, []).extend(result.blocks())
     for name, table in evidence.method_tables.items():
         blocks.setdefault(method_section, []).append(Table(table, table.attrs.get("caption") or name))
-    data = Section(
-        "Data and notes", [Table(evidence.preprocessing, "What was done to each omic."), *evidence.notes]
+    sections = [Section(title, content, title in folded) for title, content in blocks.items()]
+    return sorted(sections, key=lambda section: section.folded)
+
+
+def _data_and_notes(evidence: Evidence, answer: Sequence[Text]) -> Section:
+    said = " ".join(map(_words, answer))
+    notes = [note for note in dict.fromkeys(evidence.notes) if note not in said]
+    return Section(
+        "Data and notes", [Table(evidence.preprocessing, "What was done to each omic."), *notes], True
     )
-    return [*(Section(title, content) for title, content in blocks.items()), data]
+
+
+def _words(text: Text) -> str:
+    return text if isinstance(text, str) else text.text
 
 
 def _numbers(works: Sequence[str], citations: list[str]) -> str:

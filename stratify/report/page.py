@@ -3,21 +3,22 @@
 import base64
 import platform
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from importlib import metadata, resources
 from itertools import groupby
+from pathlib import Path
 from typing import Any
 
 import jinja2
 import pandas as pd
 
 from stratify import __version__
-from stratify.evaluation.blocks import Block, Blocks, NamedFigure, Plot, Table, Text
+from stratify.evaluation.blocks import Block, Blocks, Folded, NamedFigure, Plot, Table, Text
 from stratify.evaluation.file_names import unused_name
 from stratify.evaluation.text import format_p, format_value
-from stratify.report.style import render
+from stratify.report.style import color, render
 from stratify.report.tables import with_index_as_columns
 
 LIBRARIES = ("torch", "numpy", "scipy", "pandas", "scikit-learn", "lifelines", "matplotlib")
@@ -32,13 +33,12 @@ class Section:
 
     title: str
     blocks: Blocks
+    folded: bool = False  # whether it opens on a click at its title
 
     @property
-    def runs(self) -> list[tuple[str, list[Block]]]:
+    def runs(self) -> list[tuple[str, list[Block | None]]]:
         """The blocks with neighbours of one type together, so that figures can stand side by side."""
-        shown = [
-            block for block in self.blocks if block and not (isinstance(block, Table) and block.frame.empty)
-        ]
+        shown = filter(_has_content, self.blocks)
         return [(kind, list(run)) for kind, run in groupby(shown, lambda block: type(block).__name__)]
 
 
@@ -61,16 +61,27 @@ class Report:
 
     @property
     def plots(self) -> list[Plot]:
-        blocks = [block for section in self.sections for block in section.blocks]
-        return [block for block in blocks if isinstance(block, Plot)]
+        return [plot for section in self.sections for plot in _plots(section.blocks)]
 
     @cached_property
     def figures(self) -> dict[str, bytes]:
         """Each plot as an SVG file, under a safe file name of its own."""
+        return self._drawn("svg")
+
+    def save(self, folder: str | Path, *, pdf: bool = False) -> None:
+        """Write report.html, and each figure under figures/ as SVG and, if asked, as PDF."""
+        files = {"report.html": self.html.encode()}
+        figures = self.figures | (self._drawn("pdf") if pdf else {})
+        files |= {f"figures/{name}": content for name, content in figures.items()}
+        for name, content in files.items():
+            (path := Path(folder).expanduser() / name).parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(content)
+
+    def _drawn(self, extension: str) -> dict[str, bytes]:
         drawn: dict[str, bytes] = {}
         for plot in self.plots:
-            drawn[unused_name(plot.name, drawn)] = _draw(plot)
-        return {f"{name}.svg": svg for name, svg in drawn.items()}
+            drawn[unused_name(plot.name, drawn)] = _draw(plot, extension)
+        return {f"{name}.{extension}": content for name, content in drawn.items()}
 
     @cached_property
     def html(self) -> str:
@@ -83,6 +94,8 @@ class Report:
             image_of=lambda plot: _image(svg_of[id(plot)]),
             columns_of=_columns,
             is_wide=_is_wide,
+            section_of=Section,
+            color=color,
             title=self.title,
             opening=Section("", self.answer),
             facts={name: format_value(value) for name, value in self.facts.items()},
@@ -93,13 +106,27 @@ class Report:
         )
 
 
-def _draw(plot: Plot) -> bytes:
+def _has_content(block: Any) -> bool:
+    if isinstance(block, Folded):
+        return any(map(_has_content, block.blocks))
+    return not block.frame.empty if isinstance(block, Table) else bool(block)
+
+
+def _plots(blocks: Blocks) -> Iterator[Plot]:
+    for block in blocks:
+        if isinstance(block, Folded):
+            yield from _plots(block.blocks)
+        elif isinstance(block, Plot):
+            yield block
+
+
+def _draw(plot: Plot, extension: str) -> bytes:
     from stratify.report import figures  # slow to import, and a benchmark's page needs none of them
 
     draw = plot.draw
     if isinstance(draw, NamedFigure):
         draw = partial(getattr(figures, draw.function), **draw.arguments)
-    return render(draw, plot.size)
+    return render(draw, plot.size, extension)
 
 
 def _image(svg: bytes) -> dict[str, Any]:

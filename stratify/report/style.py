@@ -7,6 +7,7 @@ from typing import Any
 
 import matplotlib as mpl
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_svg import RendererSVG
 from matplotlib.colors import LinearSegmentedColormap, to_hex, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
@@ -24,6 +25,7 @@ SEQUENTIAL = LinearSegmentedColormap.from_list("stratify", ["#FFFFFF", PALETTE[5
 DIVERGING = LinearSegmentedColormap.from_list("signed", [PALETTE[0], "#FFFFFF", PALETTE[4]]).with_extremes(
     bad=FAINT
 )
+LOW_TO_HIGH = LinearSegmentedColormap.from_list("ordered", [PALETTE[0], "#999999", PALETTE[4]])
 
 STYLE: dict[Any, Any] = {
     "font.size": 9,
@@ -40,6 +42,7 @@ STYLE: dict[Any, Any] = {
     "svg.fonttype": "none",  # text stays editable
     "svg.hashsalt": "stratify",  # the same figure gives the same bytes
     "svg.image_inline": True,
+    "pdf.fonttype": 42,  # TrueType, which journals ask for and drawing programs can edit
 }
 
 
@@ -78,13 +81,16 @@ def width_in_points(ax: Axes) -> float:
     return 72 * ax.get_position(original=True).width * ax.figure.bbox.width / ax.figure.dpi
 
 
-def render(draw: Callable[[Axes], Any], size: tuple[float, float]) -> bytes:
-    """Draw an SVG on a new axis, in the project's style. Neither pyplot nor global settings are touched."""
+def render(draw: Callable[[Axes], Any], size: tuple[float, float], extension: str = "svg") -> bytes:
+    """Draw an SVG or PDF on a new axis, in the project's style. Neither pyplot nor global settings are touched."""
     buffer = io.BytesIO()
     with mpl.rc_context(STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # the reader's fonts draw the text
-        figure = Figure(figsize=size)
-        # The axis has the given size and the canvas grows around it, so no label is ever cut off.
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the reader's fonts draw an SVG's text
+        figure = Figure(figsize=size, dpi=72)
         draw(figure.add_axes((0, 0, 1, 1)))
-        figure.savefig(buffer, format="svg", dpi=200, bbox_inches="tight", metadata={"Date": None})
+        # The axis has the given size and the canvas grows around it, so no label is ever cut off.
+        # bbox_inches="tight" would draw everything twice.
+        canvas = figure.get_tightbbox(RendererSVG(1, 1, io.StringIO())).padded(0.08)
+        undated = {"Date" if extension == "svg" else "CreationDate": None}
+        figure.savefig(buffer, format=extension, dpi=200, bbox_inches=canvas, metadata=undated)
     return buffer.getvalue()

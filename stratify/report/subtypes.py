@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
-from stratify.evaluation.analyses.subtyping.study import SECTIONS
+from stratify.evaluation.analyses.subtyping.study import REALITY, SECTIONS
 from stratify.evaluation.subtypes import SubtypeEvidence
 from stratify.report.assembly import assemble
 from stratify.report.page import Report
+
+METHOD_TABLES = "The method's own tables"
 
 
 def subtype_report(
@@ -22,6 +24,7 @@ def subtype_report(
         title=title,
         settings=settings,
         sections=SECTIONS,
-        method_section="The method's own tables",
+        method_section=METHOD_TABLES,
+        folded=(REALITY, METHOD_TABLES),
         closing_methods=closing if evidence.k > 1 else "",
     )

@@ -88,4 +88,4 @@ def empty_working_directory(tmp_path, monkeypatch):
 @pytest.fixture
 def no_figures(monkeypatch):
     """Drawing takes most of a small run's time, and the report has its own tests."""
-    monkeypatch.setattr("stratify.report.page.render", lambda draw, size: b'<svg width="1pt"/>')
+    monkeypatch.setattr("stratify.report.page.render", lambda *_: b'<svg width="1pt"/>')

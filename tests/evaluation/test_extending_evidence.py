@@ -156,7 +156,7 @@ def test_a_new_analysis_is_in_the_metrics_the_tables_and_the_page(task):
         report = risk_report(evidence)
     assert evidence.result(Headcount).n == evidence.metrics()["heads"] == report.facts["Heads"] == 100
     assert evidence.tables()["heads"]["heads"][0] == 100 and "kind" in evidence.tables()["preprocessing"]
-    assert re.findall("<h2>(.*)</h2>", report.html)[-3:] == ["Head&lt;count&gt;", "Data and notes", "Methods"]
+    assert re.findall("(?m)^<h2>(.*)</h2>", report.html)[-1] == "Head&lt;count&gt;"  # before the folded ones
     for text in ('"caution">There are 100 heads.', "A table of heads.", "Heads were counted.", "by eye [2]."):
         assert text in report.html
     assert report.citations[1] == "Counter C (1900). Counting."

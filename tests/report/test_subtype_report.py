@@ -15,9 +15,11 @@ from matplotlib.figure import Figure
 from stratify import Cohort, ICluF, Stratifier, read_clinical, read_omic
 from stratify.data.datasets import BRCA_CAVEAT
 from stratify.data.synthetic import make_cohort
+from stratify.evaluation.blocks import Folded, Plot
 from stratify.evaluation.subtypes import EvidenceOptions, evaluate_subtypes
 from stratify.methods.citations import ICLUF_PAPER
 from stratify.report import figures
+from stratify.report.page import Report, Section
 from stratify.report.style import color
 from stratify.report.subtypes import subtype_report
 from stratify.report.tables import write_table
@@ -129,6 +131,25 @@ def test_numbers_at_risk_and_the_curve():
     assert ax.get_xlabel() == "Time (years)"
 
 
+def test_curves_end_where_few_are_at_risk_and_carry_the_p_value():
+    time, groups = np.r_[1:201, 1:61], np.repeat(["a", "b"], [200, 60])
+    ax = figures.plot_kaplan_meier(Figure().subplots(), time, np.ones(260), groups, p=0.00123)
+    first, second = (line.get_xydata()[-1] for line in ax.lines if line.get_drawstyle() == "steps-post")
+    assert first == pytest.approx([175, 25 / 200])  # a tenth of all patients is left
+    assert second == pytest.approx([56, 4 / 60])  # five of its own are
+    assert "log-rank p = 0.0012" in [text.get_text() for text in ax.texts]
+
+
+def test_figures_are_saved_as_pdf_on_request(tmp_path):
+    plot = Plot("line", lambda ax: ax.plot([1, 2]), "A line.")
+    report = Report("Title", [], [Section("Section", [Folded("More", [plot])])])
+    report.save(tmp_path / "plain")
+    report.save(tmp_path / "paper", pdf=True)
+    assert {path.name for path in tmp_path.glob("plain/**/*.*")} == {"report.html", "line.svg"}
+    pdf = (tmp_path / "paper/figures/line.pdf").read_bytes()
+    assert pdf.startswith(b"%PDF") and b"FontFile2" in pdf  # embedded TrueType
+
+
 def test_figures_draw_on_the_callers_axis_without_the_reports_style(hostile):
     evidence, figure = hostile[0], Figure(layout="constrained", figsize=(9, 9))
     top, bottom = figure.subplots(2)
@@ -138,11 +159,11 @@ def test_figures_draw_on_the_callers_axis_without_the_reports_style(hostile):
     assert file.getvalue().startswith(b"%PDF")
 
 
-def test_a_caveat_stands_wherever_the_known_labels_are_scored(cohort, model):
+def test_a_caveat_is_printed_once(cohort, model):
     noted = Cohort(cohort.omics, cohort.clinical, notes=[BRCA_CAVEAT])
     evidence, report = report_on(noted, model.labels_, model)
     assert evidence.metrics()["caveats"] == [BRCA_CAVEAT]
-    assert report.html.count(BRCA_CAVEAT) == 4  # the answer, and the tables by K, by column and by label
+    assert report.html.count(BRCA_CAVEAT) == 1
 
 
 def test_another_note_that_says_optimistic_is_no_caveat(cohort, model):
@@ -152,12 +173,12 @@ def test_another_note_that_says_optimistic_is_no_caveat(cohort, model):
 
 def test_sections_keep_their_order_when_an_analysis_is_left_out(cohort, model):
     _, report = report_on(cohort, model.labels_, model, null_draws=0)
-    assert titles(report)[:3] == ["Subtypes", "Are they real?", "Survival"]
+    assert titles(report)[:3] == ["Subtypes", "What drives them", "Survival"]
 
 
 def test_sections_with_no_data_are_left_out(cohort, model):
     _, report = report_on(Cohort(cohort.omics), model.labels_, model)
-    assert titles(report) == ["Subtypes", "Are they real?", "What drives them", "Data and notes", "Methods"]
+    assert titles(report) == ["Subtypes", "What drives them", "Are they real?", "Data and notes", "Methods"]
 
 
 @pytest.mark.parametrize("n", [1, 2, 7])

@@ -33,6 +33,7 @@ class Settings:
     trainer: dict[str, Any]  # accelerator, and arguments of Lightning's Trainer
     out: str | None = None
     overwrite: bool = False
+    pdf: bool = False
     gpus: list[int] | None = None
     # Keys that the task does not use: those added by +NAME=VALUE or by the user's configs.
     extra: dict[str, Any] = field(default_factory=dict)

@@ -13,7 +13,7 @@ from stratify.cli.estimators import build_estimator
 from stratify.cli.inputs import fingerprint
 from stratify.cli.jobs.runner import Batch, Cell, Job, Results, Rows
 from stratify.cli.output import choose_folder, read_manifest, write_json
-from stratify.cli.results import write_config, write_report
+from stratify.cli.results import write_config
 from stratify.cli.run import data_name
 from stratify.cli.settings.configs import Configs
 from stratify.cli.settings.schema import Config, Settings
@@ -80,7 +80,7 @@ class Benchmark(Batch):
             write_table(table, staged / "benchmark.tsv")
             write_table(summarize(table), staged / "summary.tsv")
             write_table(by_cohort(table), staged / "cohorts.tsv")
-            write_report(benchmark_report(table, self.settings.as_config()), staged)
+            benchmark_report(table, self.settings.as_config()).save(staged, pdf=self.settings.pdf)
             write_config(self.settings, staged)
             write_json(staged / _CELLS, _rows_by_key(results))
 

@@ -1,49 +1,77 @@
 """Kaplan-Meier curves and forest plots."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
 from matplotlib.ticker import MaxNLocator, NullLocator
 from matplotlib.transforms import ScaledTranslation
 
 from stratify.data.clinical.groups import as_groups
 from stratify.evaluation.statistics.survival import kaplan_meier
-from stratify.evaluation.text import format_value
-from stratify.report.style import FAINT, GREY, INK, color, legend_above, plain
+from stratify.evaluation.text import format_p, format_value
+from stratify.report.style import FAINT, GREY, INK, LOW_TO_HIGH, color, legend_above, plain
 
 MAX_BANDS = 3  # more confidence bands than this hide each other
 MAX_POINTS = 400  # per curve: finer steps cannot be seen, and would bloat the file
 ROW_POINTS = 11
+# With fewer at risk a curve is mostly noise: the first ends one curve, the second the time axis.
+FEW_IN_GROUP, FEW_IN_ALL = 5, 50
 
 
 def plot_kaplan_meier(
-    ax: Axes, time: Any, event: Any, groups: Any, *, unit: str | None = None, title: str = ""
+    ax: Axes,
+    time: Any,
+    event: Any,
+    groups: Any,
+    *,
+    unit: str | None = None,
+    title: str = "",
+    p: float | str = "",
 ) -> Axes:
     """Survival by group, with censoring marks and the numbers at risk, which double as the legend.
 
     `time`, `event` and `groups` have one entry per patient, in the same order. Patients with no group or
-    without usable follow-up are left out. `title` says what the groups are.
+    without usable follow-up are left out. `title` says what the groups are, and ordered ones run from blue
+    to red. `p` is the log-rank p-value, or a text to print in its place.
     """
     time, event, groups = np.asarray(time, float), np.asarray(event, float), as_groups(groups)
-    codes = np.where((time >= 0) & ~np.isnan(event), groups.cat.codes, -1)
-    end = time[codes >= 0].max(initial=0) or 1.0
+    levels, codes = groups.cat.categories, np.where((time >= 0) & ~np.isnan(event), groups.cat.codes, -1)
+    ends = [_last_time(time[codes == code], FEW_IN_GROUP) for code in range(len(levels))]
+    end = min(_last_time(time[codes >= 0], FEW_IN_ALL), max(ends, default=0)) or 1.0
     ticks = [t for t in MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]).tick_values(0, end) if 0 <= t <= end]
     _below(ax, 0, -1, "At risk" + (f", by {plain(title)}" if title else ""), shift=-14, ha="left")
-    for code, level in enumerate(groups.cat.categories):
+    for code, level in enumerate(levels):
         rows = codes == code
+        shade = to_hex(LOW_TO_HIGH(code / max(len(levels) - 1, 1))) if groups.cat.ordered else color(code)
         if rows.any():
-            band = len(groups.cat.categories) <= MAX_BANDS
-            _curve(ax, kaplan_meier(time[rows], event[rows]), color(code), band)
-        _below(ax, 0, code, "\N{BLACK SQUARE}", shift=-16, ha="right", color=color(code))
-        _below(ax, 0, code, plain(level, 18), shift=-27, ha="right")
+            curve = _until(kaplan_meier(time[rows], event[rows]), min(ends[code], end))
+            _curve(ax, curve, shade, band=len(levels) <= MAX_BANDS)
+        _below(ax, 0, code, "\N{BLACK SQUARE}", shift=-16, ha="right", color=shade)
+        _below(ax, 0, code, plain(level), shift=-27, ha="right")
         for tick in ticks:
             _below(ax, tick, code, str((time[rows] >= tick).sum()), ha="center")
+    label = plain(p, 60) if isinstance(p, str) else f"log-rank p = {format_p(p)}"
+    ax.text(1, 1, label, transform=ax.transAxes, ha="right", va="bottom", fontsize=8)
     ax.set(xlim=(0, end * 1.02), ylim=(0, 1.03), xticks=ticks, ylabel="Survival probability")
     ax.set_xlabel(f"Time ({plain(unit)})" if unit else "Time")
     return ax
+
+
+def _last_time(time: np.ndarray, few: int) -> float:
+    """The last time at which `few` of these patients are at risk, or a tenth of them if that is less."""
+    return float(np.sort(time)[-min(few, math.ceil(len(time) / 10))]) if len(time) else 0.0
+
+
+def _until(curve: pd.DataFrame, end: float) -> pd.DataFrame:
+    curve = curve.loc[:end]
+    if curve.index[-1] < end:
+        curve = pd.concat([curve, curve.tail(1).assign(censored=0).set_axis([end])])
+    return curve
 
 
 def _curve(ax: Axes, curve: pd.DataFrame, shade: str, band: bool) -> None:
@@ -86,7 +114,10 @@ def plot_forest(
     kinds, names = pd.factorize(table[series]) if series else (np.zeros(len(table), int), [""])
     handles = []
     for kind in range(len(names)):
-        shown, shade = (kinds == kind) & np.isfinite(estimate), (INK, color(0), color(4))[kind % 3]
+        shown, shade = (
+            (kinds == kind) & np.isfinite(estimate),
+            (INK, color(0), color(4))[kind % 3],
+        )
         ax.hlines(rows[shown], lower[shown], upper[shown], color=shade, linewidth=1.2)
         handles += ax.plot(estimate[shown], rows[shown], "soD"[kind % 3], color=shade, markersize=4.5)
     for row, values in enumerate(zip(estimate, lower, upper, strict=True)):

@@ -19,7 +19,6 @@ class ByK(Analysis[SubtypeStudy]):
 
     table: pd.DataFrame  # a row per K
     model: Subtyper
-    caveats: list[str]
 
     @classmethod
     def run(cls, study: SubtypeStudy) -> Self | None:
@@ -36,7 +35,7 @@ class ByK(Analysis[SubtypeStudy]):
         table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("k").sort_index()
         if stability := study.result(SubtypeStability):
             table.insert(2, "stability", stability.ari.mean())
-        return cls(table, model, study.caveats)
+        return cls(table, model)
 
     def metrics(self) -> dict[str, Any]:
         by_k = {
@@ -69,5 +68,5 @@ class ByK(Analysis[SubtypeStudy]):
             )
             if "logrank_p" in table:
                 caption += " Choosing K by its log-rank p would make that p invalid."
-            blocks.append(Table(table, " ".join([caption, *self.caveats])))
+            blocks.append(Table(table, caption))
         return blocks

@@ -28,7 +28,6 @@ class ClinicalAssociation(Analysis[SubtypeStudy]):
 
     table: pd.DataFrame
     tracks: pd.DataFrame  # the columns that are worth drawing above a heatmap of patients
-    caveats: list[str]
 
     @classmethod
     def run(cls, study: SubtypeStudy) -> Self | None:
@@ -43,7 +42,7 @@ class ClinicalAssociation(Analysis[SubtypeStudy]):
         table = clinical_association(variables, study.labels, study.options.seed)
         wanted = [*tabulated_columns(study), *usual_covariates(clinical), *_associated(table)]
         candidates = {name: variables[name] for name in wanted if name in variables}
-        return cls(table, _tracks(candidates, study.labels.index), study.caveats)
+        return cls(table, _tracks(candidates, study.labels.index))
 
     def tables(self) -> dict[str, pd.DataFrame]:
         return {"clinical_association": self.table}
@@ -59,8 +58,7 @@ class ClinicalAssociation(Analysis[SubtypeStudy]):
             caption = "Each clinical column against the subtypes. Strength runs from 0 to 1."
             if "ari" in tested:
                 caption += " ARI and NMI are given for ordered columns, such as stage."
-            caveats = self.caveats if LABEL in tested.index else []
-            blocks.append(Table(tested, " ".join([caption, *caveats]), 20))
+            blocks.append(Table(tested, caption, 20))
         if "note" in self.table:
             untested = self.table.dropna(subset="note")[["patients", "note"]]
             caption = f"{count(len(untested), 'column')} could not be tested"

@@ -21,7 +21,6 @@ class Crosstabs(Analysis[SubtypeStudy]):
 
     counts: dict[str, pd.DataFrame]  # by clinical column
     known: KnownLabels | None
-    caveats: list[str]
 
     @classmethod
     def run(cls, study: SubtypeStudy) -> Self | None:
@@ -30,7 +29,7 @@ class Crosstabs(Analysis[SubtypeStudy]):
             levels = as_variable(find_column(study.cohort.clinical, name), codes=name == LABEL).levels()
             if len(levels):
                 counts[name] = _cross_table(levels, study.labels)
-        return cls(counts, study.result(KnownLabels), study.caveats) if counts else None
+        return cls(counts, study.result(KnownLabels)) if counts else None
 
     def tables(self) -> dict[str, pd.DataFrame]:
         return dict(zip(names_for_columns("crosstab", self.counts), self.counts.values(), strict=True))
@@ -43,7 +42,7 @@ class Crosstabs(Analysis[SubtypeStudy]):
         if name != LABEL or (known := self.known) is None:
             return caption
         scores = f"ARI {known.ari:.2f}, NMI {known.nmi:.2f}, Fowlkes-Mallows {known.fowlkes_mallows:.2f}."
-        return " ".join([caption, scores, *self.caveats])
+        return f"{caption} {scores}"
 
 
 def tabulated_columns(study: SubtypeStudy) -> list[str]:

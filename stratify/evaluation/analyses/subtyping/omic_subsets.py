@@ -25,7 +25,6 @@ class OmicSubsets(Analysis[SubtypeStudy]):
     section = DRIVERS
 
     table: pd.DataFrame
-    caveats: list[str]
 
     @classmethod
     def run(cls, study: SubtypeStudy) -> Self | None:
@@ -49,14 +48,14 @@ class OmicSubsets(Analysis[SubtypeStudy]):
             scores = study.scorer(labels, survival=not model.saw_survival_)
             rows[name] = {"ari_with_subtypes": label_agreement(labels, study.labels).get("ari")}
             rows[name] |= {key: scores[key] for key in SCORES if key in scores}
-        return cls(pd.DataFrame.from_dict(rows, orient="index").rename_axis("omics"), study.caveats)
+        return cls(pd.DataFrame.from_dict(rows, orient="index").rename_axis("omics"))
 
     def tables(self) -> dict[str, pd.DataFrame]:
         return {"omic_subsets": self.table}
 
     def blocks(self) -> Blocks:
         caption = "Refits on subsets of the omics, and their agreement with the subtypes from all of them."
-        return [Table(self.table, " ".join([caption, *self.caveats]))]
+        return [Table(self.table, caption)]
 
 
 def _subsets(omics: list[str]) -> list[tuple[str, ...]]:

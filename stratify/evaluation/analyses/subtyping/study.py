@@ -17,7 +17,7 @@ REALITY = "Are they real?"
 SURVIVAL = "Survival"
 CLINICAL = "Clinical variables"
 DRIVERS = "What drives them"
-SECTIONS = (SUBTYPES, REALITY, SURVIVAL, CLINICAL, DRIVERS)  # in the report, any others follow these
+SECTIONS = (SUBTYPES, DRIVERS, SURVIVAL, CLINICAL, REALITY)  # in the report, any others follow these
 
 # The two paragraphs of the report's answer: whether to believe the subtypes, and what they mean.
 VERDICT, MEANING = "verdict", "meaning"

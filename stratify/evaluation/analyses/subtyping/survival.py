@@ -9,7 +9,7 @@ from stratify.data.clinical.covariates import CovariateEncoder, usual_covariates
 from stratify.data.clinical.survival import Survival, has_survival
 from stratify.evaluation.analyses.subtyping.study import MEANING, SURVIVAL, SubtypeStudy
 from stratify.evaluation.analysis import Analysis
-from stratify.evaluation.blocks import Blocks, Caution, NamedFigure, Plot, Table, survival_curves
+from stratify.evaluation.blocks import Blocks, Caution, Folded, NamedFigure, Plot, Table, survival_curves
 from stratify.evaluation.statistics.survival import (
     LIFELINES_PAPER,
     MAX_COX_PATIENTS,
@@ -25,6 +25,7 @@ from stratify.evaluation.text import count, format_p, join, subtype_name
 from stratify.functional.logrank import LogRank
 
 LEVEL = 0.05
+CURVES_CAPTION = "Kaplan-Meier curves, which end where few patients are at risk. Ticks mark censoring."
 CROSS_FITTED = (
     "This model was trained on survival. Everything in this section therefore uses the subtype that each "
     "patient got from a fit that had not seen them, which can differ from their subtype elsewhere in this "
@@ -136,18 +137,21 @@ class SurvivalComparison(SurvivalScores):
         adjusted = f" Adjusted ratios allow for {join(self.covariates)}." if self.covariates else ""
         repeats_reference = ratios.index.duplicated() & (ratios["hazard_ratio"] == 1)
         forest = NamedFigure("plot_forest", table=ratios[~repeats_reference], series="model")
-        curves = survival_curves(self.outcome, self.unit, "subtype")
+        curves = survival_curves(self.outcome, self.unit, "subtype", self._p.removeprefix("permutation "))
         medians = f"Median survival{f' in {self.unit}' if self.unit else ''}, with its 95% interval"
+        details: Blocks = [
+            text,
+            Table(self.groups, f"{medians}. A dash means that the curve does not fall to one half.", self.k),
+            Table(ratios, "Hazard ratios.", 2 * self.k),
+            Table(self.pairs, "Log-rank tests of every pair.", 45),
+        ]
         return [
             Caution(CROSS_FITTED) if self.is_cross_fitted else None,
-            text,
-            Plot("kaplan_meier", curves, "Kaplan-Meier curves. Ticks mark censored patients."),
+            Plot("kaplan_meier", curves, CURVES_CAPTION),
             Plot(
                 "hazard_ratios", forest, f"Cox hazard ratios.{adjusted}", (2.2, max(1.2, 0.2 * len(ratios)))
             ),
-            Table(self.groups, f"{medians}. A dash means that the curve does not fall to one half.", self.k),
-            Table(ratios, "Hazard ratios", 2 * self.k, folded=True),
-            Table(self.pairs, "Log-rank tests of every pair", 45, folded=self.k > 4),
+            Folded("Tests, medians and hazard ratios", details),
         ]
 
     def citations(self) -> list[str]:

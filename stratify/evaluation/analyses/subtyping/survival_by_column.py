@@ -13,7 +13,6 @@ from stratify.evaluation.blocks import Blocks, Plot, survival_curves
 from stratify.evaluation.file_names import names_for_columns
 from stratify.evaluation.statistics.survival import with_groups
 from stratify.evaluation.summary import logrank_scores
-from stratify.evaluation.text import format_p
 
 
 @dataclass
@@ -39,8 +38,8 @@ class SurvivalByColumn(Analysis[SubtypeStudy]):
         return [
             Plot(
                 name,
-                survival_curves(self.outcomes[column], self.unit, column),
-                f"Survival by {column}: permutation log-rank p = {format_p(self.p[column])}.",
+                survival_curves(self.outcomes[column], self.unit, column, self.p[column]),
+                f"Survival by {column}.",
             )
             for name, column in zip(names_for_columns("kaplan_meier", self.p), self.p, strict=True)
         ]
