@@ -91,6 +91,11 @@ class Cohort:
         columns = {name: self.patients.isin(frame.index) for name, frame in self.omics.items()}
         return pd.DataFrame(columns, index=self.patients)
 
+    @property
+    def endpoint(self) -> str | None:
+        """What `time` and `event` measure, such as "os" or "dss". None if that was never stated."""
+        return None if self.clinical is None else self.clinical.attrs.get("endpoint")
+
     def select(self, patients: Iterable[Any]) -> "Cohort":
         """Keep these patients, in this order."""
         wanted = patient_ids([patients] if isinstance(patients, str) else patients).unique()
@@ -231,7 +236,7 @@ class Cohort:
         if len(absent):
             self.notes.append(f"{source} has no row for {count(len(absent), 'patient')}: {examples(absent)}.")
         self.clinical = table.reindex(ids).set_axis(self.patients)
-        self.clinical.attrs = {"time_unit": self.time_unit}
+        self.clinical.attrs = {"time_unit": self.time_unit, "endpoint": table.attrs.get("endpoint")}
         if len(table) > len(ids) - len(absent) and {"time", "event"} <= set(table):
             gaps = one_sided_gaps(*(self.clinical[name].to_numpy(float) for name in ("time", "event")))
             self.notes += [f"{source}: of the patients with omics, {gaps}"] * bool(gaps)

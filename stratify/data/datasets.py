@@ -76,7 +76,9 @@ def load_tcga(cohort: str, endpoint: str = "OS") -> Cohort:
         clinical = clinical.join(omics.pop("labels"))
     clinical = clinical[clinical.index.isin(patient_ids(omics["mrna"].index.union(omics["mirna"].index)))]
     baseline_gaps = [column for column in BASELINE.values() if clinical[column].isna().all()]
-    return Cohort(omics, clinical.drop(columns=baseline_gaps), time_unit="days")
+    clinical = clinical.drop(columns=baseline_gaps)
+    clinical.attrs["endpoint"] = None if endpoint == "NONE" else endpoint.lower()
+    return Cohort(omics, clinical, time_unit="days")
 
 
 def _build_brca(scratch: Path) -> Tables:

@@ -1,5 +1,7 @@
 """The log-rank test, batched over labellings of the same patients."""
 
+from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -37,8 +39,8 @@ class RiskSets:
         variance = hazard * (at_risk - deaths) / (at_risk - 1).clamp(min=1) / at_risk
         self.weight = torch.cat([variance.flip(0), variance.new_zeros(1)]).sqrt()
 
-    def statistic(self, groups: Tensor, n_groups: int) -> Tensor:
-        """Map (..., n) groups in 0..n_groups-1 to (...) chi-squared statistics."""
+    def moments(self, groups: Tensor, n_groups: int) -> tuple[Tensor, Tensor]:
+        """Map (..., n) groups in 0..k-1 to their (..., k) excess events and its (..., k, k) covariance."""
         batch, n_slots = groups.shape[:-1], len(self.weight)
         excess = self.scores.new_zeros(*batch, n_groups).scatter_add_(
             -1, groups, self.scores.expand_as(groups)
@@ -50,9 +52,16 @@ class RiskSets:
         products = at_risk @ at_risk.mT
         # The covariance is singular. `excess` lies in its range, so a tiny ridge gives the pseudo-inverse.
         ridge = 1e-12 * (1 + self.expected.sum())
-        covariance = torch.diag_embed(products.sum(-1) + ridge) - products
-        root = torch.linalg.cholesky_ex(covariance).L
-        return torch.linalg.solve_triangular(root, excess[..., None], upper=False).square().sum((-2, -1))
+        return excess, torch.diag_embed(products.sum(-1) + ridge) - products
+
+
+def chi_squared(strata: Sequence[RiskSets], groups: Tensor, n_groups: int) -> Tensor:
+    """The (...) statistics of (..., n) groups, whose patients are those of the strata, one after another."""
+    parts = groups.split([len(sets.scores) for sets in strata], -1)
+    moments = [sets.moments(part, n_groups) for sets, part in zip(strata, parts, strict=True)]
+    excess, covariance = (reduce(torch.add, part) for part in zip(*moments, strict=True))
+    root = torch.linalg.cholesky_ex(covariance).L
+    return torch.linalg.solve_triangular(root, excess[..., None], upper=False).square().sum((-2, -1))
 
 
 def logrank_test(
@@ -63,6 +72,7 @@ def logrank_test(
     generator: torch.Generator,
     max_permutations: int = 10_000,
     blocks: Tensor | None = None,
+    strata: Tensor | None = None,
     inflation: float = 1.0,
 ) -> LogRank:
     """Test whether survival differs between groups, given as (n,) integers.
@@ -70,26 +80,33 @@ def logrank_test(
     Permutations go on in doubling rounds until enough of them reach the observed statistic, so a small
     p-value gets more of them. With `blocks`, patients are exchanged only within their block. The observed
     statistic is divided by `inflation`, for groups whose variance is known to be that much too small.
+    With `strata`, which the blocks must not straddle, patients are at risk only beside their own stratum.
     """
-    event = event.bool()
+    event, sizes = event.bool(), [len(time)]
+    if strata is not None:
+        order, sizes = strata.argsort(stable=True), strata.unique(return_counts=True)[1].tolist()
+        time, event, groups, blocks = (
+            x[order] for x in (time, event, groups, strata if blocks is None else blocks)
+        )
     levels, groups = groups.unique(return_inverse=True)
-    sets, n_groups = RiskSets(time, event), len(levels)
-    observed = sets.scores.new_zeros(n_groups).index_add_(0, groups, event.double())
-    expected = sets.scores.new_zeros(n_groups).index_add_(0, groups, sets.expected)
+    sets = [RiskSets(*part) for part in zip(time.split(sizes), event.split(sizes), strict=True)]
+    n_groups, exposure = len(levels), torch.cat([part.expected for part in sets])
+    observed = exposure.new_zeros(n_groups).index_add_(0, groups, event.double())
+    expected = exposure.new_zeros(n_groups).index_add_(0, groups, exposure)
     df = int((expected > 0).sum()) - 1
     if df < 1:
         return LogRank(0.0, 0, 1.0, 1.0, 0, observed, expected)
 
-    statistic = sets.statistic(groups, n_groups) / inflation
+    statistic = chi_squared(sets, groups, n_groups) / inflation
     p_asymptotic = torch.special.gammaincc(statistic.new_tensor(df / 2), statistic / 2)
     threshold = statistic * (1 - 1e-7) - 1e-12  # ties count, whatever the rounding
     shuffle = _Shuffle(groups, blocks, generator)
-    batch = max(1, BATCH_ELEMENTS // max(len(groups), n_groups * len(sets.weight)))
+    batch = max(1, BATCH_ELEMENTS // max(len(groups), n_groups * max(len(part.weight) for part in sets)))
     hits = done = 0
     while done < max_permutations and hits < ENOUGH_HITS:
         size = min(max(done, FIRST_ROUND), max_permutations - done)
         sizes = [min(batch, size - start) for start in range(0, size, batch)]
-        hits += int(sum((sets.statistic(shuffle(m), n_groups) >= threshold).sum() for m in sizes))
+        hits += int(sum((chi_squared(sets, shuffle(m), n_groups) >= threshold).sum() for m in sizes))
         done += size
     p_permutation = (hits + 1) / (done + 1)
     return LogRank(float(statistic), df, float(p_asymptotic), p_permutation, done, observed, expected)

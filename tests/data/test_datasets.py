@@ -54,7 +54,8 @@ def test_tcga_matches_the_reference_cohort_and_is_then_cached(shared, serve, tmp
     assert any("normal tissue" in note for note in thymoma.notes)
 
     serve(tmp_path)  # which has none of the files
-    assert datasets.load_tcga("ACC", endpoint="PFI").clinical.loc["TCGA-OR-A5J1", "time"] == 754
+    progression = datasets.load_tcga("ACC", endpoint="PFI")
+    assert progression.clinical.loc["TCGA-OR-A5J1", "time"] == 754 and progression.endpoint == "pfi"
 
 
 def test_failed_and_altered_downloads_leave_nothing(serve, tmp_path, cache):

@@ -242,3 +242,19 @@ def test_full_width_text_and_a_final_period_make_no_new_value():
     table = tidy({"sex": ["male", "Male.", "\uff4dale"] * 10, "age": ["50", "\uff16\uff10", "NA"] * 10})
     assert set(table["sex"]) == {"male"}
     assert table["age"].mean() == 55
+
+
+@pytest.mark.parametrize(
+    ("names", "options", "endpoint"),
+    [
+        (("time", "event"), {}, None),
+        (("OS_MONTHS", "OS_STATUS"), {}, "os"),
+        (("DSS.time", "DSS"), {"endpoint": "DSS"}, "dss"),
+        (("OS_MONTHS", "DSS_STATUS"), {"time_column": "OS_MONTHS", "event_column": "DSS_STATUS"}, "dss"),
+        (("t", "e"), {"endpoint": "DSS", "time_column": "t", "event_column": "e"}, "dss"),
+    ],
+)
+def test_a_cohort_and_its_selections_know_their_endpoint(names, options, endpoint):
+    table = tidy(dict(zip(names, (MONTHS, EVENT), strict=True)), **options)
+    cohort = Cohort({"mrna": pd.DataFrame(np.random.default_rng(1).normal(size=(N, 3)), IDS)}, table)
+    assert cohort.endpoint == cohort.select(IDS[:9]).endpoint == endpoint

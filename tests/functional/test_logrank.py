@@ -3,7 +3,7 @@ import pytest
 import torch
 from lifelines.statistics import multivariate_logrank_test
 
-from stratify.functional.logrank import RiskSets, logrank_test
+from stratify.functional.logrank import RiskSets, chi_squared, logrank_test
 
 
 def outcomes(n, seed=0, event_rate=0.6):
@@ -15,7 +15,9 @@ def test_a_batch_of_statistics_matches_lifelines(generator):
     time, event = outcomes(70)
     groups = torch.randint(4, (2, 3, 70), generator=generator)
     expected = [multivariate_logrank_test(time, row, event).test_statistic for row in groups.flatten(0, 1)]
-    assert RiskSets(time, event).statistic(groups, 4).flatten().tolist() == pytest.approx(expected, rel=1e-8)
+    assert chi_squared([RiskSets(time, event)], groups, 4).flatten().tolist() == pytest.approx(
+        expected, rel=1e-8
+    )
 
 
 def test_a_group_that_leaves_before_any_event_takes_no_degree_of_freedom(generator):

@@ -105,7 +105,8 @@ def add_survival(
         {"time": follow_up.times.values, "event": events, **{c: others[c].array for c in others}}
     )
     result.index = table.index
-    result.attrs = {"time_unit": follow_up.times.unit, "notes": notes}
+    named = columns.endpoint_of(best) or table.attrs.get("endpoint")
+    result.attrs = {"time_unit": follow_up.times.unit, "endpoint": named, "notes": notes}
     return result
 
 

@@ -54,6 +54,14 @@ class SurvivalColumns:
             return [STANDARD_PAIR, *(pair for pair in pairs if pair.times != ("time",))]
         return sorted(pairs, key=lambda pair: not self._n_complete(pair.times, pair.event))
 
+    def endpoint_of(self, pair: Pair) -> str | None:
+        """What a pair's event is, such as "dss". None if neither its names nor the user say."""
+        asked = self.endpoint if self.endpoint != "os" else None
+        event, time = (
+            name in self.names and self.names[name].endpoint for name in (pair.event, pair.times[0])
+        )
+        return event or asked or time or None
+
     def refuse_rivals(self, pair: Pair) -> None:
         """A bare `status` or `time` may belong to another endpoint that lacks its own."""
         time, event = self.names[pair.times[0]], self.names[pair.event]

@@ -1,9 +1,11 @@
 """Log-rank tests, Kaplan-Meier curves and hazard ratios of groups of patients.
 
 An `outcome` is the table of `Survival.to_frame` with a column `group`, and `fold` if that was cross-fitted.
+With a column `stratum`, each stratum has a baseline hazard of its own.
 """
 
 import warnings
+from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
@@ -67,9 +69,18 @@ def _logrank(outcome: pd.DataFrame, options: EvidenceOptions, permutations: int)
         torch.tensor(outcome["group"].cat.codes.to_numpy(np.int64)),
         generator=options.generator(),
         max_permutations=permutations,
-        blocks=torch.tensor(pd.factorize(outcome["fold"])[0]) if "fold" in outcome else None,
+        blocks=torch.tensor(blocks) if (blocks := block_numbers(outcome)).any() else None,
+        strata=torch.tensor(block_numbers(outcome, ["stratum"])) if "stratum" in outcome else None,
         inflation=variance_inflation(outcome),
     )
+
+
+def block_numbers(outcome: pd.DataFrame, by: Sequence[str] = ("fold", "stratum")) -> np.ndarray:
+    """(n,) numbers from 0, shared by the patients who can be compared: those of one fold and stratum."""
+    columns = [name for name in by if name in outcome]
+    if not columns:
+        return np.zeros(len(outcome), int)
+    return outcome.groupby(columns, sort=False, observed=True, dropna=False).ngroup().to_numpy()
 
 
 def variance_inflation(outcome: pd.DataFrame) -> float:
@@ -141,7 +152,7 @@ def hazard_ratios(outcome: pd.DataFrame, covariates: pd.DataFrame | None = None)
     design = np.column_stack([outcome["group"] == level for level in others]).astype(float)
     if covariates is not None:
         design = _with_covariates(design, covariates.loc[outcome.index].to_numpy(float))
-    beta, error = (values[: len(others)] for values in _fit_cox(outcome, design))
+    beta, error = (values[: len(others)] for values in fit_cox(outcome, design))
     beta, error = np.where(
         error < MAX_STANDARD_ERROR, [beta, error * variance_inflation(outcome) ** 0.5], np.nan
     )
@@ -159,14 +170,19 @@ def _with_covariates(design: np.ndarray, covariates: np.ndarray) -> np.ndarray:
     return design
 
 
-def _fit_cox(outcome: pd.DataFrame, design: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def fit_cox(
+    outcome: pd.DataFrame, design: np.ndarray, strata: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The coefficients of an (n, p) design and their standard errors, with Efron's ties; NaN if the fit fails."""
     from lifelines import CoxPHFitter
     from lifelines.exceptions import ConvergenceError
 
     frame = pd.DataFrame(design).add_prefix("x")
     frame[["time", "event"]] = outcome[["time", "event"]].to_numpy(float)
+    if stratified := strata is not None and strata.any():
+        frame["stratum"] = strata
     # The negligible penalty keeps the Hessian invertible when one coefficient runs off to infinity.
-    fitter = CoxPHFitter(penalizer=1e-9)
+    fitter = CoxPHFitter(penalizer=1e-9, strata="stratum" if stratified else None)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # that case shows in the standard error
         try:
