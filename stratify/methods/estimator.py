@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 from stratify.data.cohort import as_cohort
 from stratify.data.leaks import refuse_outcome_columns, refuse_outcome_values
+from stratify.data.prepare.features import MIN_OVERLAP
 from stratify.data.prepare.prepared import Prepared
 from stratify.data.prepare.preprocessor import Preprocessor
 from stratify.data.wording import count, examples
@@ -87,12 +88,20 @@ class Estimator(BaseEstimator):
         `drop_unusable` is left out.
         """
         check_is_fitted(self, "preprocessor_")
-        if not isinstance(data, Prepared):
+        if is_new := not isinstance(data, Prepared):
             data = self.preprocessor_.transform(as_cohort(data), **options)
         elif options:
             raise InputError(f"These patients are already prepared. Give {', '.join(options)} to prepare().")
         data = data.keep_usable() if drop_unusable else data
-        return _checked(data, data.preprocessor is self.preprocessor_, self.novelty_.limits.device)
+        prepared = _checked(data, data.preprocessor is self.preprocessor_, self.novelty_.limits.device)
+        if is_new and not all(prepared.measured[name].all() for name in prepared.tables):
+            self.check_features(prepared)
+        return prepared
+
+    def check_features(self, prepared: Prepared) -> None:
+        """Hook, if a new table lacks features: refuse it where the rest will not do, or add to its notes."""
+        if any(prepared.measured[name].float().mean() < MIN_OVERLAP for name in prepared.tables):
+            raise prepared.too_few_features("This model needs half of each omic's features.")
 
     def unusual(self, prepared: Prepared) -> Tensor:
         """(m,) flags of the patients who are unlike those of the fit."""

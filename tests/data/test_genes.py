@@ -1,8 +1,13 @@
 """The ids expected here are those of NCBI Gene and Ensembl."""
 
+import numpy as np
+import pandas as pd
 import pytest
 
+from stratify import Cohort, read_cohort
 from stratify.data.genes import entrez_ids, symbols
+from stratify.data.prepare.preprocessor import Preprocessor
+from stratify.errors import InputError
 
 
 @pytest.mark.parametrize(
@@ -44,3 +49,43 @@ def test_the_number_of_a_pair_decides_where_most_pairs_agree():
 )
 def test_row_numbers_probes_and_mirnas_are_not_genes(names):
     assert entrez_ids(names).isna().all()
+
+
+GENES = {"ESR1": 2099, "ERBB2": 2064, "KMT2A": 4297, "TP53": 7157, "MYC": 4609, "EGFR": 1956}
+
+
+@pytest.fixture
+def table():
+    values = np.random.default_rng(0).normal(size=(20, 6)).astype(np.float32)
+    names = [f"{symbol}_{number}" for symbol, number in GENES.items()]
+    return pd.DataFrame(values, [f"id{i}" for i in range(20)], names)
+
+
+def test_genes_match_without_a_map(table):
+    fitted = Preprocessor().fit_transform(Cohort({"mrna": table}))
+    new = table.set_axis(["ENSG00000091831.24", "erbb2", "MLL", "7157", "MYC", "KRAS"], axis=1)
+    new = new.assign(HER2=0.5).iloc[:, ::-1]  # an old name beside the current one
+    found = fitted.preprocessor.transform(Cohort({"mrna": new}))
+    assert found.measured["mrna"].tolist() == [True] * 5 + [False]
+    assert found.omics["mrna"][:, :5].equal(fitted.omics["mrna"][:, :5])
+    chosen = Cohort({"mrna": table}).choose_features(["HER2", 7157])
+    assert list(Preprocessor().fit_transform(chosen).features["mrna"]) == ["ERBB2_2064", "TP53_7157"]
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_a_models_genes_show_where_the_patients_are(table, tmp_path, transposed):
+    new = table.set_axis(list(GENES.values()), axis=1)
+    (new.T if transposed else new).to_csv(tmp_path / "mrna.csv")
+    assert list(read_cohort(tmp_path, known_features=table.columns).patients) == list(table.index)
+
+
+def test_an_omic_under_another_name_matches_if_nothing_else_can_be_meant(table):
+    other = table.add_prefix("hsa-mir-")
+    preprocessor = (
+        Preprocessor().fit_transform(Cohort({"mrna": table, "cnv": table, "mirna": other})).preprocessor
+    )
+    found = preprocessor.transform(Cohort({"expression": table, "tumours": other, "protein": table}))
+    assert found.tables == {"mrna": "expression", "mirna": "tumours"}
+    for omics in ({"tumours": table}, {"protein": table}, {"rna_a": table, "rna_b": table}):
+        with pytest.raises(InputError, match="Name each table"):
+            preprocessor.transform(Cohort(omics))

@@ -180,14 +180,15 @@ def test_features_match_across_spellings_and_by_a_map(rng, tmp_path):
         ["ENSG01.5", "HLA-A", "1-Mar", "TP53", "MYC", "lost"], axis=1
     )
     preprocessor, prepared = fitted(Cohort({"mrna": table}))
-    new = table.set_axis(["ENSG01.9", "HLA.A", "X1.Mar", "tp53", "4609", "other"], axis=1)
+    new = table.set_axis(["ENSG01.9", "HLA.A", "X1.Mar", "tp53", "probe", "other"], axis=1)
     new = pd.concat([new.assign(tp53=new["tp53"] + 1), new["tp53"] - 1], axis=1).iloc[:, ::-1]
-    (tmp_path / "map.tsv").write_text("4609\tMYC\n1\tA1BG\n")
+    (tmp_path / "map.tsv").write_text("probe\tMYC\n1\tA1BG\n")
     replayed = preprocessor.transform(Cohort({"MRNA": new}), feature_map=tmp_path / "map.tsv")
     expected = as_frame(prepared, "mrna").assign(lost=table["lost"].median())
     np.testing.assert_allclose(replayed.omics["mrna"], expected, atol=1e-6)
-    with pytest.raises(InputError, match="2 of the model's 6 mrna features"):
-        preprocessor.transform(Cohort({"mrna": table.iloc[:, :2]}))
+    assert replayed.measured["mrna"].tolist() == [True] * 5 + [False]
+    with pytest.raises(InputError, match=r"0 of the model's 6 mrna features.*feature_map"):
+        preprocessor.transform(Cohort({"mrna": table.add_prefix("other ")}))
 
 
 def test_genes_absent_from_a_maf_are_not_mutated(rng):

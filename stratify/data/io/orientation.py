@@ -8,7 +8,7 @@ import pandas as pd
 from stratify.data.clinical.endpoints import column_key
 from stratify.data.ids import id_key, patient_ids
 from stratify.data.io.formats.table import Table
-from stratify.data.prepare.features import feature_key
+from stratify.data.prepare.features import match_features
 from stratify.data.wording import examples
 from stratify.errors import InputError
 
@@ -61,7 +61,7 @@ def orient(tables: Mapping[str, Table], patients: Iterable[str] = (), features: 
 
     `patients` and `features` are ids known from elsewhere: a clinical table, a fitted model.
     """
-    known, features = set(patient_ids(patients)), set(map(feature_key, features))
+    known, features = set(patient_ids(patients)), pd.Index(list(features), dtype=str).unique()
     certain: list[Rule] = [
         lambda table: None,  # known patients alone
         lambda table: _rows_if(*(_share(axis, PUBLIC_SAMPLE) for axis in table.frame.axes)),
@@ -83,7 +83,7 @@ def orient(tables: Mapping[str, Table], patients: Iterable[str] = (), features: 
                     )
     for source, table in tables.items():
         if table.patients_in_rows is None:
-            raise _undecided(source, tables, known, has_model=bool(features))
+            raise _undecided(source, tables, known, has_model=len(features) > 0)
 
 
 def _undecided(source: str, tables: Mapping[str, Table], known: set[str], *, has_model: bool) -> InputError:
@@ -152,12 +152,11 @@ def _by_other_spellings(table: Table, known: set[str], tables: Iterable[Table]) 
     return _rows_if(*(_probe(axis).astype(str).map(id_key).isin(keys).mean() for axis in table.frame.axes))
 
 
-def _by_known_features(table: Table, keys: set[str]) -> bool | None:
-    if not keys:
+def _by_known_features(table: Table, features: pd.Index) -> bool | None:
+    if features.empty:
         return None
-    return _rows_if(
-        *(_probe(axis).astype(str).map(feature_key).isin(keys).mean() for axis in table.frame.axes[::-1])
-    )
+    axes = [_probe(axis).astype(str) for axis in table.frame.axes[::-1]]
+    return _rows_if(*(len(set(match_features(axis, features)[0])) / len(axis) for axis in axes))
 
 
 def _by_names(table: Table) -> bool | None:

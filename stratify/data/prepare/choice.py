@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from stratify.data.io.formats.text import open_text
-from stratify.data.prepare.features import feature_key
+from stratify.data.prepare.features import feature_key, match_features
 from stratify.data.wording import count, examples
 from stratify.errors import InputError
 
@@ -79,12 +79,12 @@ def _check_top(top: Any) -> int:
 def _match(listed: Names, omics: Mapping[str, pd.DataFrame], notes: list[str]) -> dict[str, tuple[str, ...]]:
     """The listed features of each omic that has any."""
     source, names = _read_names(listed)
-    wanted, seen, found = {feature_key(name): name for name in names}, set[str](), {}
+    wanted, seen, found = pd.Index(names).unique(), set[str](), {}
     for omic, frame in omics.items():
-        keys = {name: key for name in frame.columns if (key := feature_key(name)) in wanted}
-        if keys:
-            found[omic] = tuple(keys)
-            seen.update(keys.values())
+        columns, targets = match_features(frame.columns, wanted)
+        if len(columns):
+            found[omic] = tuple(frame.columns[np.sort(columns)].unique())
+            seen.update(map(feature_key, wanted[targets]))
     if not found:
         theirs = ", ".join(f"{omic} has {examples(frame.columns[:2])}" for omic, frame in omics.items())
         raise InputError(
@@ -96,7 +96,7 @@ def _match(listed: Names, omics: Mapping[str, pd.DataFrame], notes: list[str]) -
     )
     if whole := [omic for omic in omics if omic not in found]:
         note += f". It names none of {', '.join(whole)}, which it therefore does not restrict"
-    if unmatched := [name for key, name in wanted.items() if key not in seen]:
+    if unmatched := [name for name in wanted if feature_key(name) not in seen]:
         note += f". No feature matches {count(len(unmatched), 'name')}: {examples(unmatched)}"
     notes.append(f"{note}.")
     return found

@@ -10,7 +10,9 @@ from torch import Tensor
 
 from stratify.data.clinical.survival import Survival, survival_of
 from stratify.data.cohort import Cohort
+from stratify.data.prepare.features import PAIR_THEM, too_few_features
 from stratify.data.replicates import replicate_groups
+from stratify.errors import InputError
 
 if TYPE_CHECKING:
     from stratify.data.prepare.preprocessor import Preprocessor
@@ -27,6 +29,8 @@ class Prepared:
     omics: dict[str, Tensor]
     present: Tensor
     features: dict[str, pd.Index]
+    measured: dict[str, Tensor]  # (p,) marks the features that the cohort has; others hold training medians
+    tables: dict[str, str]  # the cohort's name for each omic that it has
     kinds: dict[str, str]
     notes: list[str]
     cohort: Cohort  # where the patients come from; `select` leaves it whole
@@ -48,7 +52,20 @@ class Prepared:
 
     def to(self, device: torch.device | str) -> "Prepared":
         omics = {name: values.to(device) for name, values in self.omics.items()}
-        return replace(self, omics=omics, present=self.present.to(device))
+        measured = {name: marks.to(device) for name, marks in self.measured.items()}
+        return replace(self, omics=omics, measured=measured, present=self.present.to(device))
+
+    def too_few_features(self, reason: str) -> InputError:
+        """The error of a model that cannot do without the absent features. `reason` is a sentence."""
+        lacking = [
+            too_few_features(
+                self.cohort.sources[table], name, self.cohort.omics[table].columns, self.features[name], found
+            )
+            for name, table in self.tables.items()
+            if not (found := self.measured[name].cpu().numpy()).all()
+        ]
+        advice = "Otherwise fit the model on the features that both cohorts have (data.features)."
+        return InputError(" ".join([*lacking, reason, PAIR_THEM, advice]))
 
     def select(self, rows: Tensor) -> "Prepared":
         """Keep the patients at these positions, or those that a mask marks."""
@@ -72,5 +89,7 @@ class Prepared:
             omics={name: self.omics[name] for name in names},
             present=torch.stack([self.present[:, order.index(name)] for name in names], dim=1),
             features={name: self.features[name] for name in names},
+            measured={name: self.measured[name] for name in names},
+            tables={name: self.tables[name] for name in names if name in self.tables},
             kinds={name: self.kinds[name] for name in names},
         )

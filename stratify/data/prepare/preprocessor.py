@@ -12,6 +12,7 @@ from stratify.data.cohort import Cohort
 from stratify.data.matrix import row_blocks
 from stratify.data.prepare.choice import FeatureChoice
 from stratify.data.prepare.features import FeatureMap, name_pairs
+from stratify.data.prepare.omic_names import match_omics
 from stratify.data.prepare.prepared import Prepared
 from stratify.data.prepare.recipe import OmicRecipe, patients_with_omic
 from stratify.data.wording import count, examples
@@ -58,23 +59,29 @@ class Preprocessor:
                 values = values.copy() if np.may_share_memory(values, frame.to_numpy()) else values
                 _subtract(values, design[positions] - centre, effects)
             omics[name] = _spread_out(values, positions, len(cohort)), positions
-        return self._prepared(cohort, omics, notes)
+        measured = {name: np.ones(len(features), dtype=bool) for name, features in self.features.items()}
+        return self._prepared(cohort, omics, measured, {name: name for name in omics}, notes)
 
     def transform(
         self, cohort: Cohort, *, feature_map: FeatureMap | None = None, standardize: bool = False
     ) -> Prepared:
         """Prepare new patients, who may have any subset of the trained omics."""
         notes: list[str] = []
-        given_as, pairs = self._match_omics(cohort, notes), name_pairs(feature_map)
+        pairs = name_pairs(feature_map)
+        trained = {name: recipe.features_ for name, recipe in self.recipes_.items()}
+        given_as = match_omics(cohort, trained, pairs, notes)
         design = self._design(cohort)
         if self.encoder_ is not None:
             for column, levels in self.encoder_.unseen_levels(cohort.clinical).items():
                 notes.append(f"Training had no {column} {examples(levels)}: that effect is not removed.")
-        omics = {}
+        omics, measured = {}, {}
         for name, recipe in self.recipes_.items():
             values, positions = np.zeros((0, len(recipe.kept_features)), np.float32), np.zeros(0, np.intp)
+            measured[name] = np.zeros(values.shape[1], dtype=bool)
             if (given := given_as.get(name)) is not None:
-                values, kept = recipe.apply(cohort, given, pairs, notes, standardize=standardize)
+                values, kept, measured[name] = recipe.apply(
+                    cohort, given, pairs, notes, standardize=standardize
+                )
                 positions = _positions(cohort, given, kept, notes)
             if design is not None and name in self.effects_ and len(positions):
                 centre, effects = self.effects_[name]
@@ -82,7 +89,7 @@ class Preprocessor:
                 centre = design[positions].mean(axis=0) if standardize else centre
                 _subtract(values, design[positions] - centre, effects)
             omics[name] = _spread_out(values, positions, len(cohort)), positions
-        return self._prepared(cohort, omics, notes)
+        return self._prepared(cohort, omics, measured, given_as, notes)
 
     @property
     def features(self) -> dict[str, pd.Index]:
@@ -112,25 +119,14 @@ class Preprocessor:
     def _design(self, cohort: Cohort) -> np.ndarray | None:
         return None if self.encoder_ is None else self.encoder_.transform(cohort.clinical).to_numpy()
 
-    def _match_omics(self, cohort: Cohort, notes: list[str]) -> dict[str, str]:
-        """The cohort's name for each trained omic that it has."""
-        names = {name.casefold(): name for name in cohort.omics}
-        given_as = {name: names[name.casefold()] for name in self.recipes_ if name.casefold() in names}
-        given_as |= {name: name for name in self.recipes_ if name in cohort.omics}
-        if not given_as and len(self.recipes_) == len(cohort.omics) == 1:
-            (trained,), (new,) = self.recipes_, cohort.omics
-            given_as = {trained: new}
-            notes.append(f"{cohort.sources[new]} is taken to hold the model's only omic, {trained}.")
-        if not given_as:
-            raise InputError(
-                f"The model was fitted on {', '.join(self.recipes_)}, but the cohort has "
-                f"{', '.join(cohort.omics)}. Name each table after the omic that it holds."
-            )
-        if unused := [name for name in cohort.omics if name not in given_as.values()]:
-            notes.append(f"The model was not fitted on {', '.join(unused)}, and does not use it.")
-        return given_as
-
-    def _prepared(self, cohort: Cohort, omics: dict[str, Rows], notes: list[str]) -> Prepared:
+    def _prepared(
+        self,
+        cohort: Cohort,
+        omics: dict[str, Rows],
+        measured: dict[str, np.ndarray],
+        tables: dict[str, str],
+        notes: list[str],
+    ) -> Prepared:
         present = np.zeros((len(cohort), len(omics)), dtype=bool)
         for column, (_, positions) in enumerate(omics.values()):
             present[positions, column] = True
@@ -141,6 +137,8 @@ class Preprocessor:
             omics={name: torch.from_numpy(values) for name, (values, _) in omics.items()},
             present=torch.from_numpy(present),
             features=self.features,
+            measured={name: torch.from_numpy(marks) for name, marks in measured.items()},
+            tables=tables,
             kinds={name: recipe.kind_ for name, recipe in self.recipes_.items()},
             notes=notes,
             cohort=cohort,

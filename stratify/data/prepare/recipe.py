@@ -6,7 +6,14 @@ import pandas as pd
 from stratify.data.cohort import Cohort
 from stratify.data.matrix import row_blocks
 from stratify.data.prepare.choice import FeatureChoice
-from stratify.data.prepare.features import COUNTING_SUMMARIES, match_features, merge_columns
+from stratify.data.prepare.features import (
+    COUNTING_SUMMARIES,
+    MIN_OVERLAP,
+    PAIR_THEM,
+    match_features,
+    merge_columns,
+    too_few_features,
+)
 from stratify.data.prepare.kinds import EXPRESSION, UNLOGGED, detect_kind
 from stratify.data.prepare.scale import TrainingScale, off_scale
 from stratify.data.prepare.shape import unit_factor
@@ -24,7 +31,6 @@ from stratify.storable import storable
 MAX_PATIENT_GAPS = 0.5
 MAX_FEATURE_GAPS = 0.2
 MIN_DETECTED_SHARE, MIN_DETECTED = 0.05, 3
-MIN_OVERLAP = 0.5
 MIN_TO_STANDARDIZE = 10
 SAMPLE_SIZE = 101
 
@@ -118,15 +124,22 @@ class OmicRecipe:
 
     def apply(
         self, cohort: Cohort, name: str, pairs: list[tuple[str, str]], notes: list[str], *, standardize: bool
-    ) -> tuple[np.ndarray, np.ndarray]:
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The third result marks the kept features that the table has."""
         frame, source, kind = cohort.omics[name], cohort.sources[name], cohort.kinds.get(name)
         columns, targets = match_features(frame.columns, self.features_, pairs, self.dropped_features_)
         matched = np.bincount(targets, minlength=len(self.features_)) > 0
         values = merge_columns(frame.to_numpy(), columns, targets, len(matched), self.kind_)
         if cohort.formats[name] == "MAF" and matched.any():  # which lists only the genes that are mutated
             values[:, ~matched], matched[:] = 0, True
-        self._check_overlap(matched, frame.columns, source, notes)
-        if self.kind_ == "counts" and self.chosen_ is not None and not standardize:
+        if not (measured := self.of_kept(matched)).any():
+            found = too_few_features(source, self.name, frame.columns, self.kept_features, measured)
+            raise InputError(f"{found} {PAIR_THEM}")
+        if not measured.all():
+            notes.append(
+                f"{source} has {measured.sum():,} of the model's {len(measured):,} {self.name} features."
+            )
+        if self.kind_ == "counts" and not standardize:
             self._check_library(matched, source)
         rows = gap_counts(values) - (~matched).sum() <= MAX_PATIENT_GAPS * matched.sum()
         values = values if rows.all() else values[rows]
@@ -136,7 +149,7 @@ class OmicRecipe:
             self._check_scale(values, frame.index[rows], source, notes)
             self._take_logarithm(values)
         self._fill(values)
-        return self.of_kept(values), rows
+        return self.of_kept(values), rows, measured
 
     def of_kept(self, values: np.ndarray) -> np.ndarray:
         """Narrow the last axis from the usable features to the kept ones."""
@@ -172,20 +185,8 @@ class OmicRecipe:
         self._drop(chosen, ~choice.most_variable(self.features_, self.spread_, listed), "less variable")
         self.chosen_ = None if chosen.all() else chosen
 
-    def _check_overlap(self, matched: np.ndarray, names: pd.Index, source: str, notes: list[str]) -> None:
-        found = self.of_kept(matched)
-        if found.mean() < MIN_OVERLAP:
-            raise InputError(
-                f"{source} has {found.sum():,} of the model's {len(found):,} {self.name} features, and "
-                f"an overlap under half is too little. Its names look like {examples(names[:2])}, "
-                f"the model's like {examples(self.kept_features[~found][:2])}. Use the same ids, or give a "
-                "table that pairs them as feature_map."
-            )
-        if not found.all():
-            notes.append(f"{source} lacks {count((~found).sum(), 'feature')}: the training medians are used.")
-
     def _check_library(self, matched: np.ndarray, source: str) -> None:
-        """The chosen features differ between subtypes, so their total is no measure of depth."""
+        """A few features may differ between subtypes, so their total is no measure of depth."""
         if matched.mean() < MIN_OVERLAP:
             raise InputError(
                 f"{source} has {count(matched.sum(), 'feature')} of the model's {self.name}, whose counts are "
