@@ -93,7 +93,9 @@ def replicate_notes(cohort: Cohort) -> list[str]:
     groups = groups[groups.duplicated(keep=False)]
     if groups.empty:
         return []
-    names = sorted(" = ".join(sorted(map(str, ids))) for ids in groups.groupby(groups).groups.values())
+    names = sorted(
+        " = ".join(sorted(repr(str(name)) for name in ids)) for ids in groups.groupby(groups).groups.values()
+    )
     return [
         f"{len(groups):,} samples look like replicates of {count(len(names), 'patient')}: "
         f"{'; '.join(names[:10])}{'; and so on' * (len(names) > 10)}. Replicates stay in one fold, but count "

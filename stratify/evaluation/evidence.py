@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 import pandas as pd
 
+from stratify.data.cohort import Cohort
 from stratify.errors import InputError
 from stratify.evaluation.analysis import Analysis, Result, find_result
 from stratify.evaluation.file_names import unused_name
@@ -21,6 +22,7 @@ class Evidence:
     preprocessing: pd.DataFrame
     method_tables: dict[str, pd.DataFrame]  # the model's own, by the names that it gave them
     notes: list[str]
+    cohort: Cohort | None = field(default=None, repr=False)  # whose ids a report withholds
     caveats: list[str] = field(default_factory=list)  # notes that qualify the scores
 
     def result(self, analysis: type[Result]) -> Result | None:

@@ -152,6 +152,7 @@ def evaluate_subtypes(
         preprocessing=prepared.preprocessor.summary(),
         method_tables={} if model is None else model.tables(),
         notes=study.notes,
+        cohort=cohort,
         caveats=study.caveats,
         labels=groups,
         options=options,

@@ -7,6 +7,7 @@ from stratify.evaluation.analysis import Analysis
 from stratify.evaluation.blocks import Block, Caution, Table, Text
 from stratify.evaluation.evidence import Evidence
 from stratify.report.page import LIBRARIES, Report, Section
+from stratify.report.privacy import EXPLANATION, WITHHELD, Redactor
 
 
 def assemble(
@@ -26,17 +27,22 @@ def assemble(
     results = evidence.results
     citations = list(dict.fromkeys(work for result in results for work in result.citations()))
     methods = [result.methods(_numbers(result.citations(), citations)) for result in results]
-    answer = [*_answer(results), *map(Caution, evidence.caveats)]
+    answer, redactor = _answer(results), Redactor(evidence.cohort)
+    answer += [Caution(redactor.message(caveat)) for caveat in evidence.caveats]
     return Report(
         title=title,
         answer=answer,
         facts={
             name: value for result in results for name, value in result.facts().items() if value is not None
         },
-        sections=[*_sections(evidence, sections, method_section, folded), _data_and_notes(evidence, answer)],
+        sections=[
+            *_sections(evidence, sections, method_section, folded),
+            _data_and_notes(evidence, answer, redactor),
+        ],
         methods=" ".join(filter(None, [*methods, closing_methods])),
         citations=citations,
         settings=settings,
+        redactor=redactor,
         libraries=list(
             dict.fromkeys([*LIBRARIES, *(name for result in results for name in result.libraries)])
         ),
@@ -74,9 +80,11 @@ def _sections(
     return sorted(sections, key=lambda section: section.folded)
 
 
-def _data_and_notes(evidence: Evidence, answer: Sequence[Text]) -> Section:
+def _data_and_notes(evidence: Evidence, answer: Sequence[Text], redactor: Redactor) -> Section:
     said = " ".join(map(_words, answer))
-    notes = [note for note in dict.fromkeys(evidence.notes) if note not in said]
+    notes = [note for note in dict.fromkeys(map(redactor.message, evidence.notes)) if note not in said]
+    if any(WITHHELD in note for note in notes):
+        notes.append(EXPLANATION)
     return Section(
         "Data and notes", [Table(evidence.preprocessing, "What was done to each omic."), *notes], True
     )

@@ -13,6 +13,7 @@ from stratify.evaluation.benchmark.summary import ALL_OMICS, by_cohort, name_fix
 from stratify.evaluation.blocks import Caution, Plot, Table
 from stratify.evaluation.text import count, join
 from stratify.report.page import Report, Section
+from stratify.report.privacy import Redactor
 from stratify.report.style import FAINT, INK, color, legend_above, plain
 
 _PANELS = {
@@ -92,6 +93,8 @@ def caveats(table: pd.DataFrame) -> list[str]:
 
 def benchmark_report(table: pd.DataFrame, settings: Mapping[str, Any] | None = None) -> Report:
     """The page for a tidy table in which at least one cell has a result."""
+    messages = {name: table[name].map(Redactor().message, na_action="ignore") for name in ("caveat", "error")}
+    table = table.assign(**messages)
     scores, failed = _scores(table), table[table["error"].notna()]
     n_settings = scores.groupby("row")["setting"].nunique().max()
     size = (

@@ -18,6 +18,7 @@ from stratify import __version__
 from stratify.evaluation.blocks import Block, Blocks, Folded, NamedFigure, Plot, Table, Text
 from stratify.evaluation.file_names import unused_name
 from stratify.evaluation.text import format_p, format_value
+from stratify.report.privacy import Redactor
 from stratify.report.style import color, render
 from stratify.report.tables import with_index_as_columns
 
@@ -44,7 +45,7 @@ class Section:
 
 @dataclass
 class Report:
-    """A page. All text is escaped.
+    """A page. All text is escaped, and goes through the `redactor`, as do the figures.
 
     `answer` holds the opening paragraphs and `facts` the headline numbers. `citations` are full
     references. The versions of stratify and `libraries` are added to the `methods` paragraph.
@@ -58,6 +59,7 @@ class Report:
     citations: Sequence[str] = ()
     settings: Mapping[str, Any] | str | None = None
     libraries: Sequence[str] = LIBRARIES
+    redactor: Redactor = field(default_factory=Redactor)
 
     @property
     def plots(self) -> list[Plot]:
@@ -77,16 +79,22 @@ class Report:
             (path := Path(folder).expanduser() / name).parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
 
+    def _redacted(self, value: Any) -> Any:
+        is_rendered = hasattr(value, "__html__")
+        return value if is_rendered else self.redactor.text(str(value))
+
     def _drawn(self, extension: str) -> dict[str, bytes]:
         drawn: dict[str, bytes] = {}
         for plot in self.plots:
-            drawn[unused_name(plot.name, drawn)] = _draw(plot, extension)
+            drawn[unused_name(plot.name, drawn)] = _draw(plot, extension, self.redactor)
         return {f"{name}.{extension}": content for name, content in drawn.items()}
 
     @cached_property
     def html(self) -> str:
         source = resources.files("stratify.report").joinpath("page.html").read_text(encoding="utf-8")
-        environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+        environment = jinja2.Environment(
+            finalize=self._redacted, autoescape=True, trim_blocks=True, lstrip_blocks=True
+        )
         versions = ", ".join(f"{name} {metadata.version(name)}" for name in self.libraries)
         software = f"Software: stratify {__version__} on Python {platform.python_version()}, with {versions}."
         svg_of = dict(zip(map(id, self.plots), self.figures.values(), strict=True))
@@ -94,6 +102,7 @@ class Report:
             image_of=lambda plot: _image(svg_of[id(plot)]),
             columns_of=_columns,
             is_wide=_is_wide,
+            lists_patients=self.redactor.lists_patients,
             section_of=Section,
             color=color,
             title=self.title,
@@ -120,13 +129,13 @@ def _plots(blocks: Blocks) -> Iterator[Plot]:
             yield block
 
 
-def _draw(plot: Plot, extension: str) -> bytes:
+def _draw(plot: Plot, extension: str, redactor: Redactor) -> bytes:
     from stratify.report import figures  # slow to import, and a benchmark's page needs none of them
 
     draw = plot.draw
     if isinstance(draw, NamedFigure):
         draw = partial(getattr(figures, draw.function), **draw.arguments)
-    return render(draw, plot.size, extension)
+    return render(draw, plot.size, extension, lambda text: redactor.text(text) != text)
 
 
 def _image(svg: bytes) -> dict[str, Any]:

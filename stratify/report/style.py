@@ -11,6 +11,7 @@ from matplotlib.backends.backend_svg import RendererSVG
 from matplotlib.colors import LinearSegmentedColormap, to_hex, to_rgb
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
+from matplotlib.text import Text
 
 from stratify.evaluation.text import shorten
 
@@ -81,8 +82,13 @@ def width_in_points(ax: Axes) -> float:
     return 72 * ax.get_position(original=True).width * ax.figure.bbox.width / ax.figure.dpi
 
 
-def render(draw: Callable[[Axes], Any], size: tuple[float, float], extension: str = "svg") -> bytes:
-    """Draw an SVG or PDF on a new axis, in the project's style. Neither pyplot nor global settings are touched."""
+def render(
+    draw: Callable[[Axes], Any], size: tuple[float, float], extension: str, hide: Callable[[str], bool]
+) -> bytes:
+    """Draw an SVG or PDF on a new axis, in the project's style, without the texts to `hide`.
+
+    Neither pyplot nor global settings are touched.
+    """
     buffer = io.BytesIO()
     with mpl.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the reader's fonts draw an SVG's text
@@ -91,6 +97,9 @@ def render(draw: Callable[[Axes], Any], size: tuple[float, float], extension: st
         # The axis has the given size and the canvas grows around it, so no label is ever cut off.
         # bbox_inches="tight" would draw everything twice.
         canvas = figure.get_tightbbox(RendererSVG(1, 1, io.StringIO())).padded(0.08)
+        for text in figure.findobj(Text):  # only now do the ticks have their labels
+            if hide(text.get_text()):
+                text.set_visible(False)
         undated = {"Date" if extension == "svg" else "CreationDate": None}
         figure.savefig(buffer, format=extension, dpi=200, bbox_inches=canvas, metadata=undated)
     return buffer.getvalue()

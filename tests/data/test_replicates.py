@@ -112,7 +112,9 @@ def test_noise_scores_at_chance_after_one_search(monkeypatch):
     evidence = evaluate_risk(CoxRisk(), COHORT)
     assert stay_together(evidence.patients["fold"], PATIENT) and len(searches) == 1
     assert evidence.metrics()["c_index"] < 0.65
-    assert sum("120 samples look like replicates of 60 patients: S0000 = " in n for n in evidence.notes) == 1
+    assert (
+        sum("120 samples look like replicates of 60 patients: 'S0000' = " in n for n in evidence.notes) == 1
+    )
 
 
 @pytest.mark.parametrize(
