@@ -17,10 +17,11 @@ _WITHOUT_EFFECT = ("out", "overwrite", "gpus")
 
 def input_paths(config: Config) -> list[Path]:
     options = config | {f"data.{name}": value for name, value in config["data"].items()}
-    features = options.get("data.features")
+    features, gene_sets = options.get("data.features"), (config.get("evidence") or {}).get("gene_sets")
     values = [
         *map(options.get, INPUT_PATHS),
         *(features.values() if isinstance(features, dict) else [features]),
+        *(gene_sets if isinstance(gene_sets, list) else [gene_sets]),
     ]
     return [Path(value).expanduser() for value in values if isinstance(value, str)]
 

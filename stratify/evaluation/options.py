@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
+from os import PathLike
 
 import torch
 
@@ -10,7 +11,7 @@ from stratify.errors import InputError, whole_number
 from stratify.functional.sampling import seeded_generator
 
 _MINIMA = {"seed": 0, "permutations": 99, "resamples": 0, "null_draws": 0, "trees": 0, "markers": 0}
-_COLUMN_LISTS = ("covariates", "crosstabs", "kaplan_meier", "batch")
+_LISTS = ("covariates", "crosstabs", "kaplan_meier", "batch", "gene_sets")
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,9 @@ class EvidenceOptions:
     trees: int = 100
     """Trees in the random forest. Above the default, every tree sees a full bootstrap sample."""
     markers: int = 20
-    """Marker features listed per subtype and omic."""
+    """Marker features listed per subtype, omic and direction."""
+    gene_sets: Sequence[str] = ("hallmark",)
+    """GMT files, or "hallmark" for MSigDB's Hallmark sets."""
     omic_subsets: bool = False
     """Refit on subsets of the omics."""
 
@@ -48,10 +51,10 @@ class EvidenceOptions:
             raise InputError("null_draws below 19 can never reach p = 0.05. Use more, or 0 for no test.")
         if self.omic_subsets not in (True, False):
             raise InputError(f"omic_subsets must be true or false, not {self.omic_subsets!r}.")
-        for name in _COLUMN_LISTS:
+        for name in _LISTS:
             value = getattr(self, name)
             if value is not None or name != "covariates":
-                names = [value] if isinstance(value, str | Integral) else value or ()
+                names = [value] if isinstance(value, str | Integral | PathLike) else value or ()
                 object.__setattr__(self, name, tuple(dict.fromkeys(map(str, names))))
 
     def generator(self) -> torch.Generator:

@@ -13,6 +13,7 @@ from stratify.data.clinical.endpoints import is_survival_column
 from stratify.data.clinical.variables import as_variable
 from stratify.data.cohort import Cohort, as_cohort
 from stratify.data.datasets import BRCA_CAVEAT
+from stratify.data.io.gene_sets import read_gene_sets
 from stratify.data.leaks import refuse_outcome_columns, refuse_outcome_values
 from stratify.data.prepare.prepared import Prepared
 from stratify.data.prepare.preprocessor import Preprocessor
@@ -28,6 +29,7 @@ from stratify.evaluation.analyses.subtyping.markers import Markers
 from stratify.evaluation.analyses.subtyping.mutations import Mutations
 from stratify.evaluation.analyses.subtyping.omic_subsets import OmicSubsets
 from stratify.evaluation.analyses.subtyping.overview import Overview
+from stratify.evaluation.analyses.subtyping.pathways import Pathways
 from stratify.evaluation.analyses.subtyping.single_cluster import SingleClusterTest
 from stratify.evaluation.analyses.subtyping.stability import SubtypeStability
 from stratify.evaluation.analyses.subtyping.study import SubtypeStudy
@@ -58,6 +60,7 @@ ANALYSES: tuple[type[Analysis[SubtypeStudy]], ...] = (
     Crosstabs,
     Importance,
     Markers,
+    Pathways,
     Mutations,
     OmicSubsets,
 )
@@ -161,7 +164,7 @@ def evaluate_subtypes(
 
 
 def check_options(cohort: Cohort, options: EvidenceOptions) -> None:
-    """Refuse options that name unsuitable columns. This is quick, so it can come before a long fit."""
+    """Refuse options that name unsuitable columns or files. This is quick, so it can come before a long fit."""
     for name in (*options.batch, *options.crosstabs, *options.kaplan_meier):
         column = find_column(cohort.clinical, name)
         if name in options.kaplan_meier and as_variable(column).levels().nunique() > MAX_CURVES:
@@ -172,6 +175,7 @@ def check_options(cohort: Cohort, options: EvidenceOptions) -> None:
         raise InputError(f"covariates cannot hold the outcome {examples(outcomes)}. Leave it out.")
     CovariateEncoder(options.covariates or ()).fit(cohort.clinical)
     refuse_outcome_columns(cohort.clinical, options.covariates or (), "covariates")
+    read_gene_sets(options.gene_sets)
 
 
 def make_study(

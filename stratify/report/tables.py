@@ -1,12 +1,16 @@
 """Tables as files that a spreadsheet cannot run."""
 
 import re
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
 from stratify.data.escaping import escaped
+
+LONG_TABLE = 10_000  # rows above which Arrow spells the numbers, which is several times quicker
 
 
 def write_table(frame: pd.DataFrame | pd.Series, path: str | Path) -> None:
@@ -16,8 +20,11 @@ def write_table(frame: pd.DataFrame | pd.Series, path: str | Path) -> None:
     """
     table = with_index_as_columns(frame)
     for place, dtype in enumerate(table.dtypes):
+        column = table.iloc[:, place]
         if not pd.api.types.is_numeric_dtype(dtype):
-            table.isetitem(place, table.iloc[:, place].astype(object).map(_as_text))
+            table.isetitem(place, column.astype(object).map(_as_text))
+        elif dtype.kind == "f" and len(table) > LONG_TABLE:
+            table.isetitem(place, pa.array(column).cast(pa.string()).to_pandas().to_numpy())
     table.columns = table.columns.map(_as_text)
     table.to_csv(path, sep="\t", index=False, lineterminator="\n")
 
@@ -30,6 +37,9 @@ def with_index_as_columns(frame: pd.DataFrame | pd.Series) -> pd.DataFrame:
 
 
 def _as_text(value: Any) -> Any:
-    if not isinstance(value, str):
-        return value
-    return escaped(re.sub(r"[\t\r\n]", " ", value))  # each would start a new cell, which could be a formula
+    return _as_cell(value) if isinstance(value, str) else value
+
+
+@lru_cache(maxsize=2**16)
+def _as_cell(text: str) -> str:
+    return escaped(re.sub(r"[\t\r\n]", " ", text))  # each would start a new cell, which could be a formula

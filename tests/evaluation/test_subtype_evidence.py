@@ -94,6 +94,18 @@ def test_markers_match_a_t_test_on_the_patients_who_have_the_omic():
         )
 
 
+def test_markers_go_both_ways_and_the_differential_table_ranks_every_feature():
+    rng, labels = np.random.default_rng(0), np.arange(60) % 2
+    values = rng.normal(size=(60, 12)) + labels[:, None] * np.repeat([-5, 2], [9, 3])
+    genes = pd.DataFrame(values).rename(columns={0: "ESR1|2099"})
+    tables = quick(Cohort({"mrna": genes}), labels, markers=3).tables()
+    assert tables["markers"].groupby(["subtype", "direction"], observed=True).size().tolist() == [3] * 4
+    ranked = tables["differential"].query("subtype == 1")
+    expected = stats.ttest_ind(values[labels == 1], values[labels == 0]).statistic
+    np.testing.assert_allclose(ranked["t"], np.sort(expected)[::-1], rtol=1e-4)
+    assert ranked.set_index("feature").loc["ESR1|2099", "gene"] == "ESR1"
+
+
 def test_the_forest_credits_the_omic_and_features_that_carry_the_labels():
     rng, labels = np.random.default_rng(0), np.arange(90) % 3
     signal = rng.normal(size=(90, 30))
@@ -131,7 +143,7 @@ def test_another_tools_labels_are_reassigned_and_random_ones_fare_badly(cohort):
     true = quick(cohort, cohort.clinical["label"].iloc[10:], resamples=None)
     random = quick(cohort, np.arange(120) % 3, resamples=None)
     assert true.metrics()["reassignment_ari"] > 0.95 and random.metrics()["reassignment_ari"] < 0.1
-    assert true.metrics()["n_patients"] == 110 and "10 patients without a label" in true.notes[-1]
+    assert true.metrics()["n_patients"] == 110 and "10 patients without a label" in " ".join(true.notes)
 
 
 def test_a_large_cohort_is_sampled_and_says_so(cohort, model, evidence, monkeypatch):
@@ -167,7 +179,7 @@ def test_a_model_that_saw_survival_is_judged_by_cross_fitting_alone(cohort, supe
 def test_predictions_for_such_a_models_training_patients_get_no_survival_test(cohort, supervised):
     seen = cohort.select(cohort.patients[:60])
     evidence = quick(seen, supervised.labels_[:60], supervised)
-    assert "logrank_p" not in evidence.metrics() and "60 patients with these ids" in evidence.notes[-1]
+    assert "logrank_p" not in evidence.metrics() and "60 patients with these ids" in " ".join(evidence.notes)
 
 
 @pytest.mark.parametrize(

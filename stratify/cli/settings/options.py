@@ -76,7 +76,9 @@ def quoted(text: str) -> str:
 
 
 def _is_bare_path(name: str, text: str) -> bool:
-    if name == "data.features" or name.startswith("data.features."):  # a file, or the names themselves
+    if name in ("data.features", "evidence.gene_sets") or name.startswith(
+        "data.features."
+    ):  # a file or a list
         return text[0] not in "'\"[{" and "null" not in text.split(",")
     return name in PATHS and text[0] not in "'\""
 

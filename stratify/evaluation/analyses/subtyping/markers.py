@@ -1,4 +1,4 @@
-"""The features that differ most between each subtype and the other patients."""
+"""How every feature differs between each subtype and the other patients, and those that differ most."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -9,6 +9,7 @@ import torch
 from scipy import special
 from torch import Tensor
 
+from stratify.data.genes import symbols
 from stratify.data.prepare.prepared import Prepared
 from stratify.evaluation.analyses.subtyping.clinical import ClinicalAssociation
 from stratify.evaluation.analyses.subtyping.study import DRIVERS, SubtypeStudy
@@ -17,15 +18,15 @@ from stratify.evaluation.blocks import Blocks, NamedFigure, Plot, Table
 from stratify.evaluation.statistics.association import adjust_p
 
 BLOCK_ELEMENTS = 2**20  # values that are converted to float64 at a time
-MARKERS_SHOWN = 5
-MARKER_COLUMNS = ["subtype", "omic", "feature", "effect_size", "mean_in", "mean_out", "p", "p_adjusted"]
+MARKERS_SHOWN = 3  # in each direction
 
 
 @dataclass
 class Markers(Analysis[SubtypeStudy]):
     section = DRIVERS
 
-    table: pd.DataFrame
+    differential: pd.DataFrame  # a row for each subtype and feature
+    table: pd.DataFrame  # its strongest rows, up and down
     profiles: pd.DataFrame  # z-scores of the strongest markers (rows) in the sampled patients
     labels: pd.Series
     tracks: pd.DataFrame | None  # clinical columns to draw above them
@@ -34,35 +35,36 @@ class Markers(Analysis[SubtypeStudy]):
     def run(cls, study: SubtypeStudy) -> Self | None:
         if not study.options.markers or not study.has_groups:
             return None
-        table = marker_features(study.prepared, study.labels, study.options.markers)
-        if table.empty:
+        differential = differential_features(study.prepared, study.labels)
+        if differential.empty or (table := top_markers(differential, study.options.markers)).empty:
             return None
         clinical = study.result(ClinicalAssociation)
         profiles = marker_profiles(study.prepared_sample, table)
-        return cls(table, profiles, study.labels, clinical.tracks if clinical else None)
+        return cls(differential, table, profiles, study.labels, clinical.tracks if clinical else None)
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        return {"markers": self.table}
+        return {"markers": self.table, "differential": self.differential}
 
     def blocks(self) -> Blocks:
         draw = NamedFigure("plot_markers", profiles=self.profiles, labels=self.labels, tracks=self.tracks)
         n_tracks = 1 if self.tracks is None else 1 + self.tracks.shape[1]
         height = 0.125 * (len(self.profiles) + 1.2 * n_tracks)
         caption = "Each subtype's strongest markers, with a column per patient. Grey is missing."
-        shown = self.table.groupby("subtype", observed=True).head(MARKERS_SHOWN)
+        shown = self.table.groupby(["subtype", "direction"], observed=True).head(MARKERS_SHOWN)
+        shown = shown.drop(columns=["gene", "t"], errors="ignore")
         return [
             Plot("markers", draw, caption, (5, max(height, 1.5))),
             "A marker's effect size is Cohen's d against all other patients. The p-values of markers are "
             "descriptive only, because the subtypes were made from the same data.",
-            Table(shown, f"The top {MARKERS_SHOWN} markers of each subtype", len(shown), folded=True),
+            Table(shown, "Each subtype's top markers, up and down", len(shown), folded=True),
         ]
 
     def methods(self, cited: str) -> str:
         return "Markers were ranked by Cohen's d of each subtype against the rest."
 
 
-def marker_features(prepared: Prepared, groups: pd.Series, count: int) -> pd.DataFrame:
-    """For each subtype and omic, the features that differ most from the other patients', by Cohen's d.
+def differential_features(prepared: Prepared, groups: pd.Series) -> pd.DataFrame:
+    """Each subtype against the other patients in every feature, from highest to lowest within an omic.
 
     The p-values (Student's t, adjusted over all of the omic's tests) are descriptive: the subtypes came
     from these same features.
@@ -78,17 +80,34 @@ def marker_features(prepared: Prepared, groups: pd.Series, count: int) -> pd.Dat
             continue
         columns = _one_against_rest(values, members[compared] * present, present.double())
         columns["p_adjusted"] = adjust_p(columns["p"].ravel()).reshape(columns["p"].shape)
-        best = np.argsort(-abs(columns["effect_size"]), axis=1, kind="stable")[:, :count]
-        table = pd.DataFrame({name: np.take_along_axis(v, best, 1).ravel() for name, v in columns.items()})
-        subtypes = compared.nonzero()[:, 0].cpu().numpy().repeat(best.shape[1])
-        table["subtype"] = pd.Categorical.from_codes(subtypes, levels)
-        tables.append(table.assign(omic=omic, feature=prepared.features[omic][best.ravel()]))
-    if not tables:
-        return pd.DataFrame(columns=MARKER_COLUMNS)
-    table = pd.concat(tables)[MARKER_COLUMNS].sort_values(
-        "effect_size", key=abs, ascending=False, kind="stable"
+        order, features = np.argsort(-columns["t"], axis=1, kind="stable"), prepared.features[omic]
+        subtypes = compared.nonzero()[:, 0].cpu().numpy().repeat(len(features))
+        names = {
+            "subtype": pd.Categorical.from_codes(subtypes, levels),
+            "omic": omic,
+            "feature": features[order.ravel()],
+            "gene": symbols(features).to_numpy()[order.ravel()],
+        }
+        tables.append(
+            pd.DataFrame(
+                names | {name: np.take_along_axis(v, order, 1).ravel() for name, v in columns.items()}
+            )
+        )
+    return (
+        pd.concat(tables).sort_values("subtype", kind="stable", ignore_index=True)
+        if tables
+        else pd.DataFrame()
     )
-    return table.sort_values("subtype", kind="stable", ignore_index=True)
+
+
+def top_markers(differential: pd.DataFrame, count: int) -> pd.DataFrame:
+    """For each subtype and omic, the `count` features that are most up and the `count` most down."""
+    by_omic, effect = differential.groupby(["subtype", "omic"], observed=True), differential["effect_size"]
+    up = (by_omic.cumcount() < count) & (effect > 0)
+    down = (by_omic.cumcount(ascending=False) < count) & (effect < 0)
+    table = differential[up | down].sort_values("effect_size", key=abs, ascending=False, kind="stable")
+    table.insert(4, "direction", np.where(table["effect_size"] > 0, "up", "down"))
+    return table.sort_values(["subtype", "direction"], ascending=[True, False], ignore_index=True)
 
 
 def _one_against_rest(values: Tensor, members: Tensor, present: Tensor) -> dict[str, np.ndarray]:
@@ -111,9 +130,10 @@ def _one_against_rest(values: Tensor, members: Tensor, present: Tensor) -> dict[
     effect = ((mean_in - mean_out) / (within_squares / (n - 2)).sqrt()).where(
         total_squares > 1e-12 * total**2 / n, 0
     )
-    p = 2 * special.stdtr(float(n) - 2, -(effect.abs() * effective_size.sqrt()).cpu().numpy())
-    columns = {"effect_size": effect, "mean_in": mean_in, "mean_out": mean_out}
-    return {name: column.cpu().numpy() for name, column in columns.items()} | {"p": p}
+    t = effect * effective_size.sqrt()
+    p = 2 * special.stdtr(float(n) - 2, -t.abs().cpu().numpy())
+    columns = {"effect_size": effect, "mean_in": mean_in, "mean_out": mean_out, "t": t}
+    return {name: column.float().cpu().numpy() for name, column in columns.items()} | {"p": p}
 
 
 def marker_profiles(prepared: Prepared, markers: pd.DataFrame, n_rows: int = 30) -> pd.DataFrame:
@@ -121,7 +141,7 @@ def marker_profiles(prepared: Prepared, markers: pd.DataFrame, n_rows: int = 30)
     per_subtype = max(1, n_rows // markers["subtype"].nunique())
     # A feature that marks two subtypes is shown for the one in which it is highest.
     markers = markers.sort_values("effect_size", ascending=False).drop_duplicates(["omic", "feature"])
-    markers = markers.sort_index().groupby("subtype", observed=True).head(per_subtype)
+    markers = markers.groupby("subtype", observed=True).head(per_subtype)
     markers = markers.sort_values(["subtype", "effect_size"], ascending=[True, False])
     present = dict(zip(prepared.omics, prepared.present.T, strict=True))
     rows = {
