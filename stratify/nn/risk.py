@@ -1,6 +1,7 @@
 """The fitted parts of the risk models. Each predicts through `CoxHead`, in double precision."""
 
-from collections.abc import Sequence
+import copy
+from collections.abc import Iterable, Sequence
 from typing import Self
 
 import torch
@@ -16,20 +17,45 @@ from stratify.storable import storable
 
 @storable
 class BaselineHazard(Stage):
-    """Breslow's cumulative hazard at log risk 0, which turns risks into survival curves."""
+    """Breslow's cumulative hazard at log risk 0, which turns risks into survival curves.
+
+    Each of the named `strata` also has its own.
+    """
 
     times: Tensor  # (e,) the distinct event times
     hazard: Tensor  # (e,) the cumulative hazard at each
     horizon: Tensor  # () the longest follow-up, past which nothing is known
 
-    def fit(self, log_risk: Tensor, time: Tensor, event: Tensor) -> Self:
+    def __init__(self, strata: Sequence[str] = ()) -> None:
+        super().__init__()
+        self.strata = list(strata)
+        self.parts = nn.ModuleList(BaselineHazard() for _ in strata)
+
+    @property
+    def by_stratum(self) -> dict[str, "BaselineHazard"]:
+        parts = zip(self.strata, self.parts, strict=True)
+        return {name: part for name, part in parts if isinstance(part, BaselineHazard)}
+
+    def fit(self, log_risk: Tensor, time: Tensor, event: Tensor, strata: Tensor | None = None) -> Self:
+        """The (n,) `strata` are positions among the names."""
         self.times, self.hazard = breslow_baseline(log_risk, time, event)
         self.horizon = time.max()
+        for position, part in enumerate(self.by_stratum.values()):
+            own = strata == position
+            part.fit(log_risk[own], time[own], event[own])
         return self
 
-    def forward(self, log_risk: Tensor, times: Tensor) -> Tensor:
-        """(m, t) probabilities of being free of the event; NaN past the horizon."""
-        hazard = pad(self.hazard, (1, 0))[torch.searchsorted(self.times, times, right=True)]
+    def forward(self, log_risk: Tensor, times: Tensor, strata: Iterable[str | None] | None = None) -> Tensor:
+        """(m, t) probabilities of being free of the event; NaN past the horizon of all patients.
+
+        A patient whose name in `strata` is not known gets the hazard of all strata together.
+        """
+        parts = (*self.by_stratum.values(), self)
+        hazard = torch.stack(
+            [pad(part.hazard, (1, 0))[torch.searchsorted(part.times, times, right=True)] for part in parts]
+        )
+        rows = {name: position for position, name in enumerate(self.strata)}
+        hazard = hazard[-1] if strata is None else hazard[[rows.get(str(name), -1) for name in strata]]
         return (-log_risk.exp()[:, None] * hazard).exp().masked_fill(times > self.horizon, torch.nan)
 
 
@@ -54,7 +80,10 @@ class RepresentationCox(Stage):
 
 @storable
 class OmicCox(Stage):
-    """One omic's scale, its ridge model, and its part of the elastic net over all omics."""
+    """One omic's scale, its ridge model, and its part of the model over all omics.
+
+    The last, `sparse`, is the elastic net with any priors added to it, or a panel.
+    """
 
     centre: Tensor  # (p,) the features' training means
     factor: Tensor  # (p,) what the centred features are multiplied by
@@ -68,7 +97,7 @@ class OmicCox(Stage):
         return (values - self.centre).double().mul_(self.factor)
 
     def forward(self, values: Tensor) -> Tensor:
-        """Map (m, p) values to (m, 2) scores: the ridge model's, then the elastic net's."""
+        """Map (m, p) values to (m, 2) scores: the ridge model's, then the other's."""
         features = self.scaled(values)
         return torch.stack([self.ridge(features), self.sparse(features)], 1)
 
@@ -122,3 +151,28 @@ class StackedCox(Stage):
     @property
     def covariate_weights(self) -> Tensor:
         return self.head.weight[self.n_omics + 1 :]
+
+    def reweighted(self, ridge: Tensor, features: Tensor, covariates: Tensor) -> Self:
+        """A copy with (V,) weights of the ridge scores, and `features` as the model over all omics."""
+        model = copy.deepcopy(self)
+        widths = [len(member.centre) for member in model.members]
+        for member, own in zip(model.members, features.split(widths), strict=True):
+            member.sparse.set_weights(own)
+        model.head.set_weights(torch.cat([ridge, ridge.new_ones(1), covariates]))
+        return model
+
+
+@storable
+class NestedPanels(Stage):
+    """Linear models of the first few of k features, and of the q covariates."""
+
+    sizes: Tensor  # (s,) rising
+    features: Tensor  # (k,) positions in the omics side by side, in the order of their choice
+    weights: Tensor  # (s, k) of the scaled features
+    covariate_weights: Tensor  # (s, q)
+
+    def network(self, whole: StackedCox, size: int) -> StackedCox:
+        """The panel of this size, on the scales of the model that it was chosen from."""
+        row, width = self.sizes.tolist().index(size), sum(len(member.centre) for member in whole.members)
+        features = self.weights.new_zeros(width).index_put((self.features,), self.weights[row])
+        return whole.reweighted(features.new_zeros(whole.n_omics), features, self.covariate_weights[row])

@@ -57,6 +57,15 @@ class CovariateEncoder:
             self.fill_[name] = [float(np.nanmedian(self._numbers(name, column)))]
         return self
 
+    @property
+    def names(self) -> list[str]:
+        """The columns that `transform` returns."""
+        names = []
+        for name in self.columns:
+            is_categorical = self.types_[name] == "categorical"
+            names += [f"{name}={level}" for level in self.levels_[name][1:]] if is_categorical else [name]
+        return names
+
     def transform(self, clinical: pd.DataFrame | None) -> pd.DataFrame:
         encoded = {}
         for name in self.columns:

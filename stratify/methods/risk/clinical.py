@@ -1,6 +1,7 @@
 """Clinical covariates in a Cox model: their design matrix, and the baseline that omics have to beat."""
 
-from typing import Self
+from collections.abc import Sequence
+from typing import Any, Self
 
 import pandas as pd
 import torch
@@ -27,7 +28,8 @@ MIN_VALUES_TO_BEND = 10
 def fit_with_prior(design: Tensor, survival: Survival, sd: Tensor, offset: Tensor | None = None) -> Tensor:
     """The most probable Cox weights for an (n, p) design, under independent normal priors around 0."""
     penalty, follow_up = design.new_full((1,), 1 / len(design)), (survival.time, survival.event)
-    return cox_path(design, *follow_up, penalty, l1_ratio=0, factors=sd**-2, offset=offset, ties="efron")[0]
+    options: dict[str, Any] = {"factors": sd**-2, "offset": offset, "strata": survival.strata}
+    return cox_path(design, *follow_up, penalty, l1_ratio=0, ties="efron", **options)[0]
 
 
 @storable
@@ -44,11 +46,11 @@ class ClinicalCox(Stage):
     bend_centre: Tensor  # (b,) of their distances from the mean
     bend_scale: Tensor  # (b,)
 
-    def __init__(self, encoder: CovariateEncoder) -> None:
+    def __init__(self, encoder: CovariateEncoder, strata: Sequence[str] = ()) -> None:
         super().__init__()
-        self.encoder = encoder
+        self.encoder, self.strata = encoder, list(strata)
         self.head = CoxHead.unfitted()
-        self.baseline = BaselineHazard()
+        self.baseline = BaselineHazard(strata)
 
     @torch.no_grad()
     def fit(self, clinical: pd.DataFrame, survival: Survival) -> Self:
@@ -72,12 +74,18 @@ class ClinicalCox(Stage):
         self.head.set_weights(
             fit_with_prior(design, survival, self.prior_sd) if len(levels) else self.prior_sd
         )
-        self.baseline.fit(self.head(design), survival.time, survival.event)
+        self.baseline.fit(self.head(design), survival.time, survival.event, survival.strata)
         return self
 
     @property
     def columns(self) -> list[str]:
         return self.encoder.columns
+
+    @property
+    def terms(self) -> list[str]:
+        """The names of the design's columns."""
+        names = self.encoder.names
+        return names + [f"{names[position]}, distance from its mean" for position in self.bent.tolist()]
 
     @property
     def prior_sd(self) -> Tensor:

@@ -39,12 +39,15 @@ class Folds:
 
     def candidate_shares(self, scores: Tensor, temperature: float) -> Tensor:
         """(k,) weights of the candidates behind (f + 1, k, n) scores, by their held-out deviance."""
-        time, event = self.survival.time, self.survival.event
         deviance = scores.new_zeros(scores.shape[1])
         for of_fold, rows in zip(scores[:-1], self.training[:-1], strict=True):
-            deviance += 2 * cox_loss(of_fold, time, event, reduction="sum")
-            deviance -= 2 * cox_loss(of_fold[:, rows], time[rows], event[rows], reduction="sum")
+            deviance += _deviance(of_fold, self.survival)
+            deviance -= _deviance(of_fold[:, rows], self.survival.select(rows))
         return (-deviance / temperature).softmax(0)
+
+
+def _deviance(scores: Tensor, survival: Survival) -> Tensor:
+    return 2 * cox_loss(scores, survival.time, survival.event, reduction="sum", strata=survival.strata)
 
 
 class Member(NamedTuple):
@@ -67,8 +70,8 @@ def ridge_member(x: Tensor, folds: Folds, generator: torch.Generator) -> Member:
 
     The ridge is solved in the span of the leading components and of the likelihood's gradient.
     """
-    time, event = folds.survival.time, folds.survival.event
-    residuals = martingale_residuals(torch.zeros_like(time), time, event, folds.training)
+    time, event, strata = folds.survival.time, folds.survival.event, folds.survival.strata
+    residuals = martingale_residuals(torch.zeros_like(time), time, event, folds.training, strata)
     relevance = associations(x, residuals, folds.training).abs()
     bases = []
     for rows, scale, residual in zip(folds.training, relevance, residuals.to(x.dtype), strict=True):
@@ -87,7 +90,14 @@ def ridge_member(x: Tensor, folds: Folds, generator: torch.Generator) -> Member:
     precisions = 1 / x.new_tensor(PRIOR_VARIANCES)
     penalties = precisions / folds.training.sum(1, keepdim=True).clamp_min(1)
     path = cox_path(
-        components, time, event, penalties, l1_ratio=0, include=folds.training, tolerance=TOLERANCE
+        components,
+        time,
+        event,
+        penalties,
+        l1_ratio=0,
+        include=folds.training,
+        strata=strata,
+        tolerance=TOLERANCE,
     )
     shares = folds.candidate_shares(path @ components.mT, RIDGE_TEMPERATURE)
     return Member((basis @ (shares @ path)[..., None])[..., 0], float((shares @ penalties[-1].log()).exp()))
@@ -98,8 +108,8 @@ def sparse_member(omics: list[Tensor], clinical: Tensor, folds: Folds) -> Member
 
     Returns weights for the omics side by side. The clinical score is refitted with them, unpenalised.
     """
-    follow_up = folds.survival.time, folds.survival.event
-    residuals = martingale_residuals(clinical, *follow_up, folds.training)
+    follow_up, strata = (folds.survival.time, folds.survival.event), folds.survival.strata
+    residuals = martingale_residuals(clinical, *follow_up, folds.training, strata)
     strength = torch.cat([associations(x, residuals, folds.training).abs() for x in omics], 1)
     chosen = strength.topk(min(N_SCREENED, strength.shape[1])).indices
     screened, first = omics[0].new_zeros(*chosen.shape, len(clinical)), 0
@@ -112,9 +122,17 @@ def sparse_member(omics: list[Tensor], clinical: Tensor, folds: Folds) -> Member
         [(screened * scale[..., None]).mT, clinical[:, None].to(scale).expand(len(chosen), -1, 1)], 2
     )
     factors = pad(torch.ones_like(scale[0]), (0, 1))
-    penalties = penalty_grid(design[-1], *follow_up, n_penalties=8, smallest=0.1, factors=factors)
+    penalties = penalty_grid(
+        design[-1], *follow_up, n_penalties=8, smallest=0.1, factors=factors, strata=strata
+    )
     path = cox_path(
-        design, *follow_up, penalties, factors=factors, include=folds.training, tolerance=TOLERANCE
+        design,
+        *follow_up,
+        penalties,
+        factors=factors,
+        include=folds.training,
+        strata=strata,
+        tolerance=TOLERANCE,
     )
     shares = folds.candidate_shares(path @ design.mT, SPARSE_TEMPERATURE)
     weights = torch.zeros_like(strength).scatter_(1, chosen, (shares @ path)[:, :-1] * scale)

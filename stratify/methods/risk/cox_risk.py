@@ -15,8 +15,9 @@ from stratify.functional.cox_path import event_folds
 from stratify.methods.risk.clinical import ClinicalCox
 from stratify.methods.risk.cox_members import Folds, ridge_member, sparse_member
 from stratify.methods.risk.cox_stack import fit_stack
+from stratify.methods.risk.panel import fit_panels
 from stratify.methods.risk.risk_model import LEAST_SPREAD, N_FOLDS, RiskModel
-from stratify.nn.risk import OmicCox, StackedCox
+from stratify.nn.risk import NestedPanels, OmicCox, StackedCox
 
 _VALUES_PER_BLOCK = 1 << 20
 
@@ -27,21 +28,31 @@ class CoxRisk(RiskModel):
     Each continuous omic gets a ridge model with its own penalty, and an elastic net picks single features from
     all omics. A last Cox model weighs their out-of-fold scores beside the covariates. The log risk is linear
     in the features: see `coefficients_` and `explain`. `members_` lists the models' penalties and weights.
+
+    `panel` keeps only that many features, which `panel_` lists. `strata` names a clinical column whose levels
+    each have their own baseline hazard.
     """
 
     network_: StackedCox
     members_: pd.DataFrame
+    # With a panel: the model that it was chosen from, and the panels of other sizes.
+    whole_network_: StackedCox | None = None
+    panels_: NestedPanels | None = None
 
     def __init__(
         self,
         *,
         covariates: Sequence[str] = (),
+        strata: str | None = None,
+        panel: int | None = None,
         adjust: Sequence[str] = (),
         random_state: int | None = 0,
         device: str = "auto",
     ) -> None:
         super().__init__(adjust=adjust, random_state=random_state, device=device)
         self.covariates = covariates
+        self.strata = strata
+        self.panel = panel
 
     @property
     def covariate_names(self) -> list[str]:
@@ -50,25 +61,44 @@ class CoxRisk(RiskModel):
 
     @property
     def coefficients_(self) -> pd.DataFrame:
-        """Each feature's log hazard ratio per training standard deviation, the strongest first."""
+        """Each feature's log hazard ratio per training standard deviation, the strongest first.
+
+        The covariates follow, with the omic "clinical". That of a level is against the column's commonest one.
+        """
         complete = self.network_.covariance.new_ones(1, self.network_.n_omics, dtype=torch.bool)
-        weights = zip(self.network_.feature_weights(complete), self.network_.members, strict=True)
-        effects = torch.cat([weight[0] * member.deviation for weight, member in weights])
+        pairs = zip(self.network_.feature_weights(complete), self.network_.members, strict=True)
+        effects = torch.cat([weight[0] * member.deviation for weight, member in pairs])
         table = self._features().assign(log_hazard_ratio=effects.tolist())
-        return table.sort_values(
-            "log_hazard_ratio", key=abs, ascending=False, kind="stable", ignore_index=True
-        )
+        parts = [_strongest_first(table)]
+        if covariates := self._covariates():
+            weights = self.network_.covariate_weights.tolist()
+            parts.append(
+                pd.DataFrame({"omic": "clinical", "feature": covariates.terms, "log_hazard_ratio": weights})
+            )
+        return pd.concat([part for part in parts if len(part)], ignore_index=True)
+
+    @property
+    def panel_(self) -> pd.DataFrame | None:
+        """The omic and feature of each member of the panel, in the order of their choice."""
+        if self.panels_ is None:
+            return None
+        return self._features().iloc[self.panels_.features[: self.panel].tolist()].reset_index(drop=True)
 
     def feature_effects(self) -> pd.DataFrame:
-        return self.coefficients_
+        return _strongest_first(self.coefficients_)
 
     def describe(self) -> str:
         text = (
             "CoxRisk: ridge Cox models of each continuous omic and an elastic net on single features, combined "
             "by a Cox model of their out-of-fold scores"
         )
-        names = self.covariate_names
-        return f"{text}, with unpenalised covariates ({', '.join(names)})" if names else text
+        if names := self.covariate_names:
+            text += f", with unpenalised covariates ({', '.join(names)})"
+        if self.strata is not None:
+            text += f", stratified by {self.strata}"
+        if self.panel is not None:
+            text += f", and reduced by forward selection to the {self.panel} features that best reproduce its score"
+        return text
 
     def tables(self) -> dict[str, pd.DataFrame]:
         models = self.members_.copy()
@@ -100,7 +130,8 @@ class CoxRisk(RiskModel):
         return table[table["contribution"] != 0]
 
     @torch.no_grad()
-    def fit_risk(self, prepared: Prepared, survival: Survival, generator: torch.Generator) -> Tensor:
+    def fit_risk(self, prepared: Prepared, survival: Survival, generator: torch.Generator) -> Tensor | None:
+        size = None if self.panel is None else whole_number("panel", self.panel, 1)
         event, present = survival.event, prepared.present
         fold_numbers = torch.arange(N_FOLDS + 1, device=event.device)[:, None]
         drawn = event_folds(event, N_FOLDS, generator=generator, groups=prepared.replicate_groups())
@@ -110,7 +141,7 @@ class CoxRisk(RiskModel):
         for (name, values), has, member in zip(
             prepared.omics.items(), present.T, network.members, strict=True
         ):
-            scaled.append(x := _fit_scale(member, values, has))
+            scaled.append(x := _fit_scale(member, values, has, survival.strata))
             weights = x.new_zeros(N_FOLDS + 1, x.shape[1])
             # Mutations act one by one: their leading components predict worse than the elastic net alone.
             if prepared.kinds[name] != "binary" and int(event[has].sum()) >= N_FOLDS:
@@ -137,11 +168,34 @@ class CoxRisk(RiskModel):
         members = {f"ridge on {name}": (penalty, shares[name]) for name, penalty in penalties.items()}
         members["elastic net on all omics"] = sparse_penalty, sparse_weight
         self.members_ = pd.DataFrame(members, ["penalty", "weight"]).T.rename_axis("model")
+        if size is not None:
+            centred = _within_strata(design, torch.ones_like(event), survival.strata)
+            self.whole_network_, self.panels_ = network, fit_panels(network, scaled, centred, size)
+            self.network_ = self.panels_.network(network, size)
+            return None
+        if survival.strata is not None:
+            # The members saw features that were centred in each stratum, and new patients' are not.
+            shift = self.log_risk(prepared) - log_risk
+            log_risk += shift - _within_strata(shift[:, None], torch.ones_like(event), survival.strata)[:, 0]
         return log_risk
 
     def log_risk(self, prepared: Prepared) -> Tensor:
+        return self._log_risk(self.network_, prepared)
+
+    @torch.no_grad()
+    def log_risk_by_panel_size(self, prepared: Prepared) -> dict[int, Tensor] | None:
+        """The last size is the number of all features, and has the log risks of the model without a panel."""
+        if (panels := self.panels_) is None or (whole := self.whole_network_) is None:
+            return None
+        found = {len(self._features()): self._log_risk(whole, prepared)}
+        found |= {
+            size: self._log_risk(panels.network(whole, size), prepared) for size in panels.sizes.tolist()
+        }
+        return dict(sorted(found.items()))
+
+    def _log_risk(self, network: StackedCox, prepared: Prepared) -> Tensor:
         blocks = _blocks(prepared, self._design(prepared))
-        return torch.cat([self.network_(omics, present, design) for present, *omics, design in blocks])
+        return torch.cat([network(omics, present, design) for present, *omics, design in blocks])
 
     def _largest_contributions(self, block: tuple[Tensor, ...], top: int) -> tuple[Tensor, Tensor]:
         """The (m, top) positions of the largest among all features, and those with the rest of each omic."""
@@ -167,14 +221,18 @@ class CoxRisk(RiskModel):
         return pd.concat([pd.DataFrame({"omic": omic, "feature": names}) for omic, names in features])
 
 
+def _strongest_first(table: pd.DataFrame) -> pd.DataFrame:
+    return table.sort_values("log_hazard_ratio", key=abs, ascending=False, kind="stable", ignore_index=True)
+
+
 def _blocks(prepared: Prepared, *further: Tensor) -> Iterator[tuple[Tensor, ...]]:
     """The presence, the omics and further tensors of a few patients at a time, to bound the memory."""
     size = max(1, _VALUES_PER_BLOCK // sum(x.shape[1] for x in prepared.omics.values()))
     return zip(*(x.split(size) for x in (prepared.present, *prepared.omics.values(), *further)), strict=True)
 
 
-def _fit_scale(member: OmicCox, values: Tensor, present: Tensor) -> Tensor:
-    """Learn the scale of (n, p) values, and return them scaled. Absent patients get zeros.
+def _fit_scale(member: OmicCox, values: Tensor, present: Tensor, strata: Tensor | None) -> Tensor:
+    """Learn the scale of (n, p) values; return them scaled, and centred in any strata. Absent patients get zeros.
 
     Dividing by a feature's deviation plus the median one evens features out, yet keeps the flat ones small.
     """
@@ -186,4 +244,12 @@ def _fit_scale(member: OmicCox, values: Tensor, present: Tensor) -> Tensor:
         (deviation + deviation.median()).reciprocal().where(deviation > 1e-6 * member.centre.abs(), 0)
     )
     member.deviation = deviation * member.factor
-    return values.mul_(member.factor)
+    return _within_strata(values.mul_(member.factor), present, strata)
+
+
+def _within_strata(values: Tensor, present: Tensor, strata: Tensor | None) -> Tensor:
+    """(n, p) values without the means of the strata, which say nothing about who in one fares worse."""
+    if strata is None:
+        return values
+    members = (strata.unique()[:, None] == strata).to(values) * present
+    return values - members.T @ (members / members.sum(1, keepdim=True).clamp_min(1) @ values)

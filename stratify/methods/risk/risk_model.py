@@ -12,13 +12,15 @@ from torch import Tensor
 from stratify.data.clinical.covariates import CovariateEncoder, usual_covariates
 from stratify.data.clinical.survival import Survival
 from stratify.data.leaks import refuse_outcome_columns
+from stratify.data.prepare.features import MIN_OVERLAP
 from stratify.data.prepare.prepared import Prepared
 from stratify.data.replicates import replicate_notes, sibling_ids, with_replicates
-from stratify.data.wording import count
+from stratify.data.wording import count, examples
 from stratify.errors import InputError
 from stratify.functional.concordance import concordance_index
 from stratify.methods.estimator import Estimator, refuse_y
 from stratify.methods.risk.clinical import ClinicalCox
+from stratify.methods.risk.strata import stratum_names, training_strata
 from stratify.nn.risk import BaselineHazard
 
 N_FOLDS = 5
@@ -33,6 +35,8 @@ class RiskModel(Estimator):
 
     # If true, `fit_risk` also gets the patients without usable follow-up, whose times are NaN.
     learns_without_follow_up: ClassVar[bool] = False
+    # The clinical column whose levels each have a baseline hazard. `fit_risk` gets them as `survival.strata`.
+    strata: str | None = None
 
     found_signal_: bool  # unless `fit_risk` sets it: whether the training patients' risks differ
     baseline_: BaselineHazard
@@ -65,6 +69,23 @@ class RiskModel(Estimator):
         """Hook: rows of omic, feature and contribution, indexed by patient, that add up to each log risk."""
         return None
 
+    def log_risk_by_panel_size(self, prepared: Prepared) -> dict[int, Tensor] | None:
+        """Hook: for a model with a panel, the (n,) log risks that it would give with other numbers of features."""
+        return None
+
+    def log_risk_without_priors(self, prepared: Prepared) -> Tensor | None:
+        """Hook: for a model with priors, the (n,) log risks that it would give without them."""
+        return None
+
+    def strata_of(self, prepared: Prepared) -> pd.Series | None:
+        """The name of each patient's stratum, which is None where it is not stated; None without strata."""
+        if self.strata is None:
+            return None
+        try:
+            return stratum_names(prepared.clinical, self.strata, self.baseline_.strata)
+        except InputError:  # a risk needs no stratum, so new patients may lack the column
+            return pd.Series([None] * len(prepared.patients), prepared.patients, object, name="stratum")
+
     def predict(self, data: Any, **options: Any) -> pd.Series:
         """Each patient's hazard relative to the average training patient. The options are those of `prepare`."""
         prepared = self.prepare(data, **options)
@@ -81,7 +102,7 @@ class RiskModel(Estimator):
         """The probability of being free of the event: a row per patient, and a column per time.
 
         Times are in `time_unit_`, and default to up to 200 of the training cohort's event times.
-        Past its longest follow-up nothing is known, and the probability is NaN.
+        Past its longest follow-up, or that of the patient's stratum, the probability is NaN.
         """
         prepared, known = self.prepare(data, **options), self.baseline_.times
         if times is None:
@@ -89,16 +110,51 @@ class RiskModel(Estimator):
             grid = known[positions.round().astype(int)]
         else:
             grid = known.new_tensor(np.asarray(times, dtype=float).ravel())
-        curves = self.baseline_(self._checked_log_risk(prepared), grid).cpu().numpy()
-        return pd.DataFrame(curves, prepared.patients, pd.Index(grid.cpu().numpy(), name="time"))
+        strata, parts = self.strata_of(prepared), self.baseline_.by_stratum
+        curves = self.baseline_(self._checked_log_risk(prepared), grid, strata)
+        if strata is not None:
+            if len(unknown := strata.index[~strata.isin(parts)]):
+                raise InputError(
+                    f"A survival curve needs the patient's {self.strata}, one of {examples(list(parts), 10)}, and "
+                    f"{count(len(unknown), 'patient')} ({examples(unknown)}) had none of these. State it in "
+                    "the clinical table, or use predict, whose relative hazards need no stratum."
+                )
+            horizons = torch.stack([parts[name].horizon for name in strata])
+            curves = curves.masked_fill(grid > horizons[:, None], torch.nan)
+        return pd.DataFrame(
+            curves.cpu().numpy(), prepared.patients, pd.Index(grid.cpu().numpy(), name="time")
+        )
 
     def score(self, data: Any, y: None = None) -> float:
-        """Harrell's C on these patients, by the follow-up in their clinical table."""
+        """Harrell's C on these patients, by the follow-up in their clinical table, and within any strata."""
         refuse_y(y)
         prepared = self.prepare(data)
         survival = prepared.survival()
-        columns = self._checked_log_risk(prepared), survival.time, survival.event
-        return float(concordance_index(*(column[survival.usable] for column in columns)))
+        log_risk, usable = self._checked_log_risk(prepared), survival.usable
+        strata = None
+        if (names := self.strata_of(prepared)) is not None:
+            strata = torch.tensor(pd.factorize(names)[0], device=usable.device)[usable]
+        return float(
+            concordance_index(log_risk[usable], survival.time[usable], survival.event[usable], strata)
+        )
+
+    def check_features(self, prepared: Prepared) -> None:
+        """What counts is the features' weight, so that a panel needs only its own."""
+        if (effects := self.feature_effects()) is None:
+            super().check_features(prepared)
+            return
+        total = lacking = 0.0
+        for name in prepared.tables:
+            own = effects[effects["omic"] == name].set_index("feature")["log_hazard_ratio"] ** 2
+            absent = prepared.features[name][~prepared.measured[name].cpu().numpy()]
+            total, lacking = total + own.sum(), lacking + own[own.index.isin(absent)].sum()
+        if lacking:
+            share = (
+                f"The features that are given carry {1 - lacking / total:.0%} of the weight of the risk score"
+            )
+            if lacking > (1 - MIN_OVERLAP) * total:
+                raise prepared.too_few_features(f"{share}, and half is needed.")
+            prepared.notes.append(f"{share}. The others take their training medians.")
 
     def was_fitted_on(self, survival: Survival) -> np.ndarray:
         """(n,) whether a patient was in the survival fit, with the same follow-up and the same id or a replicate's."""
@@ -119,16 +175,23 @@ class RiskModel(Estimator):
         followed = survival.select(survival.usable)
         assert prepared.cohort.clinical is not None
         clinical = prepared.cohort.clinical.loc[followed.patients]
+        strata: list[str] = []
+        if self.strata is not None:
+            names = training_strata(clinical, self.strata, self.covariate_names)
+            strata = sorted(set(names))
+            codes = pd.Index(strata).get_indexer(names.reindex(survival.patients))
+            survival = replace(survival, strata=torch.tensor(codes, device=survival.time.device))
+            followed = survival.select(survival.usable)
 
         columns = self.covariate_names or usual_covariates(clinical)
         self.clinical_model_ = (
-            ClinicalCox(CovariateEncoder(columns)).fit(clinical, followed) if columns else None
+            ClinicalCox(CovariateEncoder(columns), strata).fit(clinical, followed) if columns else None
         )
         refuse_outcome_columns(clinical, self.covariate_names, "covariates")
         log_risk = self.fit_risk(prepared, survival, generator)
         self._end_training()
         log_risk = self._checked_log_risk(prepared, log_risk)[survival.usable]
-        self.baseline_ = BaselineHazard().fit(log_risk, followed.time, followed.event)
+        self.baseline_ = BaselineHazard(strata).fit(log_risk, followed.time, followed.event, followed.strata)
         self.risk_tertiles_ = log_risk.quantile(log_risk.new_tensor([1 / 3, 2 / 3])).exp().tolist()
         self.fingerprints_ = np.sort(_fingerprints(followed))
         self.found_signal_ = getattr(self, "found_signal_", bool(log_risk.std() > LEAST_SPREAD))
