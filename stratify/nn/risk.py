@@ -1,7 +1,7 @@
 """The fitted parts of the risk models. Each predicts through `CoxHead`, in double precision."""
 
 import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import Self
 
 import torch
@@ -45,18 +45,21 @@ class BaselineHazard(Stage):
             part.fit(log_risk[own], time[own], event[own])
         return self
 
-    def forward(self, log_risk: Tensor, times: Tensor, strata: Iterable[str | None] | None = None) -> Tensor:
-        """(m, t) probabilities of being free of the event; NaN past the horizon of all patients.
+    def forward(
+        self, log_risk: Tensor, times: Tensor, strata: Collection[str | None] | None = None
+    ) -> Tensor:
+        """(m, t) probabilities of being free of the event; NaN past the horizon.
 
         A patient whose name in `strata` is not known gets the hazard of all strata together.
         """
-        parts = (*self.by_stratum.values(), self)
-        hazard = torch.stack(
-            [pad(part.hazard, (1, 0))[torch.searchsorted(part.times, times, right=True)] for part in parts]
-        )
-        rows = {name: position for position, name in enumerate(self.strata)}
-        hazard = hazard[-1] if strata is None else hazard[[rows.get(str(name), -1) for name in strata]]
-        return (-log_risk.exp()[:, None] * hazard).exp().masked_fill(times > self.horizon, torch.nan)
+        hazard = pad(self.hazard, (1, 0))[torch.searchsorted(self.times, times, right=True)]
+        curves = (-log_risk.exp()[:, None] * hazard).exp().masked_fill(times > self.horizon, torch.nan)
+        if strata is None:
+            return curves
+        for name, part in self.by_stratum.items():
+            own = [row for row, stratum in enumerate(strata) if stratum == name]
+            curves[own] = part(log_risk[own], times)
+        return curves
 
 
 @storable

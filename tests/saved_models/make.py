@@ -27,6 +27,7 @@ ESTIMATORS = {
     "consensus": stratify.ConsensusClustering(2),
     "scfa_risk": stratify.SCFARisk(n_repeats=1),
     "cox": stratify.CoxRisk(covariates=["age", "sex", "stage"]),
+    "cox_panel": stratify.CoxRisk(covariates=["age"], strata="sex", panel=4),
     "learned_stages": stratify.LearnedFusion(
         2, objective="mixed", max_epochs=2, encoder=nn.ResidualEncoder(3), loss=LOSS
     ),
