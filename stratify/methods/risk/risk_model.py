@@ -43,6 +43,7 @@ class RiskModel(Estimator):
     risk_tertiles_: list[float]  # the two risks that cut the training cohort into thirds
     clinical_model_: ClinicalCox | None  # a Cox model of clinical columns alone
     n_without_follow_up_: int
+    endpoint_: str | None = None  # such as "os", if the training cohort stated it
     fingerprints_: np.ndarray  # a hash of each training patient's id and follow-up
 
     def fit_risk(self, prepared: Prepared, survival: Survival, generator: torch.Generator) -> Tensor | None:
@@ -110,20 +111,15 @@ class RiskModel(Estimator):
             grid = known[positions.round().astype(int)]
         else:
             grid = known.new_tensor(np.asarray(times, dtype=float).ravel())
-        strata, parts = self.strata_of(prepared), self.baseline_.by_stratum
-        curves = self.baseline_(self._checked_log_risk(prepared), grid, strata)
-        if strata is not None:
-            if len(unknown := strata.index[~strata.isin(parts)]):
-                raise InputError(
-                    f"A survival curve needs the patient's {self.strata}, one of {examples(list(parts), 10)}, and "
-                    f"{count(len(unknown), 'patient')} ({examples(unknown)}) had none of these. State it in "
-                    "the clinical table, or use predict, whose relative hazards need no stratum."
-                )
-            horizons = torch.stack([parts[name].horizon for name in strata])
-            curves = curves.masked_fill(grid > horizons[:, None], torch.nan)
-        return pd.DataFrame(
-            curves.cpu().numpy(), prepared.patients, pd.Index(grid.cpu().numpy(), name="time")
-        )
+        strata, names = self.strata_of(prepared), self.baseline_.strata
+        if strata is not None and len(unknown := strata.index[~strata.isin(names)]):
+            raise InputError(
+                f"A survival curve needs the patient's {self.strata}, one of {examples(names, 10)}, and "
+                f"{count(len(unknown), 'patient')} ({examples(unknown)}) had none of these. State it in the "
+                "clinical table, or use predict, whose relative hazards need no stratum."
+            )
+        curves = self.baseline_(self._checked_log_risk(prepared), grid, strata).cpu().numpy()
+        return pd.DataFrame(curves, prepared.patients, pd.Index(grid.cpu().numpy(), name="time"))
 
     def score(self, data: Any, y: None = None) -> float:
         """Harrell's C on these patients, by the follow-up in their clinical table, and within any strata."""
@@ -166,6 +162,7 @@ class RiskModel(Estimator):
         survival = prepared.survival(N_FOLDS)
         prepared = replace(prepared, cohort=with_replicates(prepared.cohort))
         self.notes_ += replicate_notes(prepared.cohort)
+        self.endpoint_ = prepared.cohort.endpoint
         self.n_without_follow_up_ = int((~survival.usable).sum())
         # Working in the order of the ids makes random draws independent of the order of the rows.
         rows = torch.from_numpy(prepared.patients.astype(str).argsort())
