@@ -31,13 +31,15 @@ class EvidenceSettings(Settings):
 class _RiskOptions:
     folds: int = 5
     permutations: int = EvidenceOptions.permutations
+    covariates: list[str] | None = None
+    times: Any = None
 
 
 def subtype_options(settings: EvidenceSettings, cohort: Cohort) -> EvidenceOptions:
     """The options, checked against the cohort so that a mistake shows before a long fit."""
     from stratify.evaluation.subtypes import check_options
 
-    schema = schema_of(inspect.signature(EvidenceOptions).parameters, hidden=["seed"])
+    schema = schema_of(inspect.signature(EvidenceOptions).parameters, hidden=["seed", "times"])
     options = EvidenceOptions(
         seed=settings.seed, **validate(schema, settings.evidence, "Subtyping", "evidence.")
     )
@@ -47,8 +49,9 @@ def subtype_options(settings: EvidenceSettings, cohort: Cohort) -> EvidenceOptio
 
 def risk_options(settings: EvidenceSettings) -> tuple[EvidenceOptions, int]:
     """The options, and the number of folds."""
-    options = _RiskOptions(**validate(_RiskOptions, settings.evidence, "A risk model", "evidence."))
-    return EvidenceOptions(seed=settings.seed, permutations=options.permutations), options.folds
+    options = validate(_RiskOptions, settings.evidence, "A risk model", "evidence.")
+    n_folds = options.pop("folds", _RiskOptions.folds)
+    return EvidenceOptions(seed=settings.seed, **options), n_folds
 
 
 def report_subtypes(

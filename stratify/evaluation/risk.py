@@ -17,18 +17,25 @@ from stratify.data.prepare.prepared import Prepared
 from stratify.data.replicates import replicate_groups, replicate_notes
 from stratify.data.wording import count, examples
 from stratify.errors import InputError, whole_number
+from stratify.evaluation.analyses.risk.auc import TimeDependentAuc
+from stratify.evaluation.analyses.risk.decisions import DecisionCurves
 from stratify.evaluation.analyses.risk.effects import FeatureEffects
+from stratify.evaluation.analyses.risk.endpoint import Endpoint
+from stratify.evaluation.analyses.risk.hazards import HazardRatios
 from stratify.evaluation.analyses.risk.overview import Overview
+from stratify.evaluation.analyses.risk.panel_sizes import PanelSizes
 from stratify.evaluation.analyses.risk.patients import PatientRisks
+from stratify.evaluation.analyses.risk.priors import PriorGain
 from stratify.evaluation.analyses.risk.probabilities import Probabilities
-from stratify.evaluation.analyses.risk.ranking import Ranking
+from stratify.evaluation.analyses.risk.ranking import ClinicalGain, Ranking
 from stratify.evaluation.analyses.risk.study import Prediction, RiskStudy
 from stratify.evaluation.analysis import Analysis
 from stratify.evaluation.benchmark.scores import half_splits, score_risk_model
 from stratify.evaluation.evidence import Evidence
 from stratify.evaluation.options import EvidenceOptions
 from stratify.evaluation.statistics.risk_scores import equal_groups
-from stratify.evaluation.statistics.survival import survival_with_events
+from stratify.evaluation.statistics.survival import block_numbers, survival_with_events
+from stratify.evaluation.times import convert_times, working_unit
 from stratify.functional.cox_path import event_folds
 from stratify.functional.sampling import seeded_generator
 from stratify.methods.cross_fitting import cross_fit, screened
@@ -42,9 +49,16 @@ Analyses = Sequence[type[Analysis[RiskStudy]]]
 ANALYSES: Analyses = (
     Overview,
     Ranking,
+    TimeDependentAuc,
+    ClinicalGain,
+    HazardRatios,
     Probabilities,
+    DecisionCurves,
     FeatureEffects,
+    PriorGain,
+    PanelSizes,
     PatientRisks,
+    Endpoint,
 )
 
 
@@ -71,6 +85,15 @@ def check_risk_cohort(cohort: Cohort, n_folds: int = 5) -> None:
         )
 
 
+def check_risk_options(cohort: Cohort, options: EvidenceOptions, model: RiskModel | None = None) -> None:
+    """Refuse unsuitable covariates and times. This is quick, so it can come before a long fit.
+
+    Times are in the unit of the cohort or, if it is new to a fitted `model`, in that model's.
+    """
+    options.check_covariates(cohort.clinical)
+    convert_times(options.times or (), (model and _unit_of_model(model)) or _unit_of_cohort(cohort))
+
+
 def evaluate_risk(
     model: RiskModel,
     cohort: Any,
@@ -83,7 +106,7 @@ def evaluate_risk(
     """Cross-validate: each patient is scored by a copy of `model` fitted, preparation included, on other folds.
 
     `model` is either fitted on this cohort, or not fitted. The cohort may be one that it has prepared. Of
-    `options`, the seed and the permutations count. `analyses` run after those of `ANALYSES`.
+    `options`, the seed, permutations, covariates and times count. `analyses` run after those of `ANALYSES`.
     """
     data, options = cohort, options or EvidenceOptions()
     if isinstance(data, Prepared):
@@ -92,6 +115,7 @@ def evaluate_risk(
     else:
         cohort = data = screened(as_cohort(data))
     check_risk_cohort(cohort, n_folds)
+    check_risk_options(cohort, options)
     model = model if hasattr(model, "baseline_") else clone(model).fit(data)
     survival = survival_of(cohort)
     # Dealing the patients in the order of their ids makes the folds independent of the order of the rows.
@@ -102,15 +126,15 @@ def evaluate_risk(
     )
     folds = pd.Series(drawn.numpy()[order.argsort()] + 1, cohort.patients)
     predictions = cross_fit(model, cohort, folds, Prediction.of, progress)
-    tables = [
-        part.table.assign(group=_groups(equal_groups(part.table["risk"], 3)), fold=fold)
-        for fold, part in predictions.items()
-    ]
+    tables = [part.table.assign(fold=fold) for fold, part in predictions.items()]
+    patients = pd.concat(tables, join="inner").loc[cohort.patients]
+    thirds = patients["risk"].groupby(block_numbers(patients)).transform(equal_groups, 3)
+    patients.insert(patients.shape[1] - 1, "group", _groups(thirds))
     study = RiskStudy(
         model=model,
         cohort=cohort,
         predictions=list(predictions.values()),
-        patients=pd.concat(tables, join="inner").loc[cohort.patients],
+        patients=patients,
         follow_up=survival.to_frame(),
         n_folds=n_folds,
         unit=cohort.time_unit,
@@ -142,15 +166,18 @@ def validate_risk(
             notes.append(
                 f"Training had no {column} {examples(levels)}: those patients get the average effect."
             )
-    follow_up = None
+    follow_up, unit, options = None, model.time_unit_ or cohort.time_unit, options or EvidenceOptions()
     if (survival := survival_with_events(cohort)) is not None:
+        check_risk_options(cohort, options, model)
         refuse_outcome_values(cohort)
         refuse_outcome_columns(cohort.clinical, model.covariate_names, "covariates")
         refuse_outcome_columns(cohort.clinical, model.preprocessor_.adjust, "adjust")
         follow_up = _unseen_follow_up(model, survival, notes)
         if model.clinical_model_ and "clinical_risk" not in prediction.table:
             notes.append(f"No clinical baseline: it needs {', '.join(model.clinical_model_.columns)}.")
-        follow_up["time"] *= _time_factor(survival.unit, model.time_unit_, notes)
+        if unit:
+            unit = _unit_of_model(model) or unit
+            follow_up["time"] *= _time_factor(_unit_of_cohort(cohort), _unit_of_model(model), notes)
     study = RiskStudy(
         model=model,
         cohort=cohort,
@@ -158,8 +185,8 @@ def validate_risk(
         patients=prediction.table.assign(group=_groups((risk >= lower).astype(int) + (risk > upper))),
         follow_up=follow_up,
         n_folds=None,
-        unit=model.time_unit_ or cohort.time_unit,
-        options=options or EvidenceOptions(),
+        unit=unit,
+        options=options,
         notes=notes,
     )
     return _evidence(study, analyses)
@@ -189,6 +216,7 @@ def _evidence(
         preprocessing=study.model.preprocessor_.summary(),
         method_tables=study.model.tables(),
         notes=study.notes,
+        cohort=study.cohort,
         model=study.model,
         patients=study.patients,
     )
@@ -211,6 +239,14 @@ def _unseen_follow_up(model: RiskModel, survival: Survival, notes: list[str]) ->
     if len(seen):
         notes.append(f"Not scored: {count(len(seen), 'patient')} that the model was fitted on.")
     return survival.to_frame().drop(seen)
+
+
+def _unit_of_model(model: RiskModel) -> str | None:
+    return working_unit(model.time_unit_, float(model.baseline_.horizon))
+
+
+def _unit_of_cohort(cohort: Cohort) -> str | None:
+    return working_unit(cohort.time_unit, survival_of(cohort).to_frame()["time"].max())
 
 
 def _time_factor(given: str | None, wanted: str | None, notes: list[str]) -> float:

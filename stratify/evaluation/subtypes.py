@@ -8,8 +8,6 @@ import pandas as pd
 import torch
 
 from stratify.data.clinical.columns import find_column
-from stratify.data.clinical.covariates import CovariateEncoder
-from stratify.data.clinical.endpoints import is_survival_column
 from stratify.data.clinical.variables import as_variable
 from stratify.data.cohort import Cohort, as_cohort
 from stratify.data.datasets import BRCA_CAVEAT
@@ -171,10 +169,7 @@ def check_options(cohort: Cohort, options: EvidenceOptions) -> None:
             raise InputError(
                 f"The column {name!r} has over {MAX_CURVES} levels, too many for survival curves."
             )
-    if outcomes := [name for name in options.covariates or () if is_survival_column(name)]:
-        raise InputError(f"covariates cannot hold the outcome {examples(outcomes)}. Leave it out.")
-    CovariateEncoder(options.covariates or ()).fit(cohort.clinical)
-    refuse_outcome_columns(cohort.clinical, options.covariates or (), "covariates")
+    options.check_covariates(cohort.clinical)
     read_gene_sets(options.gene_sets)
 
 

@@ -8,7 +8,16 @@ import pandas as pd
 
 from stratify.data.wording import count
 
-__all__ = ["MISSING", "count", "format_p", "format_value", "join", "shorten", "subtype_name"]
+__all__ = [
+    "MISSING",
+    "count",
+    "format_interval",
+    "format_p",
+    "format_value",
+    "join",
+    "shorten",
+    "subtype_name",
+]
 
 MISSING = "\N{EN DASH}"
 
@@ -36,6 +45,12 @@ def format_value(value: Any) -> str:
             return f"{value:,.0f}"
         return f"{value:.2f}" if value == 0 or 0.1 <= abs(value) < 100 else f"{value:#.2g}"
     return str(value)
+
+
+def format_interval(value: float, lower: float, upper: float, *, spec: str = ".2f") -> str:
+    """An estimate in a sentence, with its 95% interval if it has one."""
+    interval = f" (95% interval {lower:{spec}} to {upper:{spec}})" if pd.notna(lower) else ""
+    return f"{value:{spec}}{interval}"
 
 
 def shorten(text: str, width: int) -> str:

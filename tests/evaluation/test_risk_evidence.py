@@ -1,18 +1,21 @@
 import json
 import os
-from html import escape
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from lifelines import CoxPHFitter, KaplanMeierFitter
 from lifelines.utils import concordance_index
 
 import stratify
+from stratify.data.clinical.columns import tidy_clinical
 from stratify.data.synthetic import make_cohort
 from stratify.errors import InputError
+from stratify.evaluation.options import EvidenceOptions
 from stratify.evaluation.risk import compare_omics, evaluate_risk, validate_risk
 from stratify.evaluation.statistics import risk_scores
+from stratify.evaluation.times import choose_times
 from stratify.report.risk import risk_report
 
 EVERYONE = make_cohort(450, n_features=(60, 30), missing=0.2)
@@ -52,20 +55,20 @@ def test_shuffled_survival_gives_chance(model):
     assert "not show that the model ranks patients better than chance" in risk_report(found).html
 
 
-def test_validation_agrees_with_lifelines_and_pycox(evidence):
-    from pycox.evaluation import EvalSurv
-
+def test_validation_agrees_with_lifelines(evidence):
     found = validate_risk(evidence.model, NEW)
-    brier, calibration = found.tables()["brier"], found.tables()["calibration"]
+    calibration, by_time = found.tables()["calibration"], found.tables()["calibration_by_time"]
     time, event = NEW.clinical["time"].to_numpy(), NEW.clinical["event"].to_numpy()
     assert found.metrics()["c_index"] == pytest.approx(
         concordance_index(time, -evidence.model.predict(NEW), event)
     )
-    times = brier.index.to_numpy()
-    wanted = EvalSurv(
-        evidence.model.predict_survival(NEW, times).T, time, event, censor_surv="km"
-    ).brier_score(times)
-    assert np.allclose(brier["model"], wanted)
+    assert by_time["time"].to_dict() == {"1 year": 365.25, "3 years": 1095.75, "5 years": 1826.25}
+    assert np.allclose(by_time["predicted"], evidence.model.predict_survival(NEW, by_time["time"]).mean())
+    assert np.allclose(by_time["observed"], KaplanMeierFitter().fit(time, event).predict(by_time["time"]))
+    scored = NEW.clinical[["time", "event"]].assign(score=np.log(evidence.model.predict(NEW)))
+    slope = CoxPHFitter().fit(scored, "time", "event").params_["score"]
+    assert found.metrics()["calibration_slope"] == pytest.approx(slope, rel=1e-4)
+    assert found.metrics()["hazard_ratio"] == pytest.approx(np.exp(slope * scored["score"].std()), rel=1e-4)
     assert (calibration["predicted"] - calibration["observed"]).abs().mean() < 0.12
 
 
@@ -75,7 +78,7 @@ def test_validation_converts_time_to_the_model_s_unit(evidence):
         {"OS_MONTHS": NEW.clinical["time"] * 12 / 365.25, "OS_STATUS": NEW.clinical["event"]}
     )
     in_months = validate_risk(model, stratify.Cohort(NEW.omics, clinical))
-    assert "(days)" in risk_report(in_months).methods and any(
+    assert " days." in risk_report(in_months).methods and any(
         "No clinical baseline" in note for note in in_months.notes
     )
     wanted = validate_risk(model, NEW).metrics()["integrated_brier"]
@@ -121,11 +124,72 @@ def test_the_report_has_its_figures_and_keeps_names_as_text():
         stratify.CoxRisk(covariates=["age"]), stratify.Cohort(omics, COHORT.clinical), n_folds=2
     )
     report = risk_report(found)
-    assert set(report.figures) == {
-        f"{name}.svg" for name in ("kaplan_meier", "concordance", "calibration", "brier", "coefficients")
-    }
+    assert {"kaplan_meier.svg", "hazard_ratios.svg", "auc.svg", "decision_curve_3_years.svg"} < set(
+        report.figures
+    )
     assert "A Cox model of age alone" in report.html and "<script>$" not in report.html
     assert b"&lt;script&gt;$" in report.figures["coefficients.svg"]
-    of_highest = found.tables()["risk_drivers"].loc[found.patients["risk"].idxmax()]
-    largest = of_highest.iloc[of_highest["contribution"].abs().argmax()]
-    assert f">{escape(largest['feature'])} ({largest['contribution']:+.2g})" in report.html
+    assert "the variance was doubled" in report.html and b"#009e73" not in report.figures["kaplan_meier.svg"]
+    assert not any(patient in report.html for patient in COHORT.patients) and "withheld" not in report.html
+
+
+def test_the_multivariable_table_holds_the_omics_part_of_the_risk_beside_the_covariates():
+    model = stratify.CoxRisk(covariates=["age", "sex"]).fit(COHORT)
+    found = validate_risk(model, NEW)
+    # Patients of one age and sex differ in their omics alone.
+    score = np.log(model.predict(NEW.with_clinical(NEW.clinical.assign(age=60.5, sex="male"))))
+    design = NEW.clinical[["time", "event"]].assign(
+        score=score / score.std(), age=NEW.clinical["age"] / 10, female=NEW.clinical["sex"] == "female"
+    )
+    table = found.tables()["hazard_ratios"].query("model == 'multivariable'")
+    assert table["comparison"].to_dict() == {
+        "omics score": "per SD",
+        "age": "per 10",
+        "sex=female": "against male",
+    }
+    assert np.allclose(
+        table["hazard_ratio"], CoxPHFitter().fit(design, "time", "event").hazard_ratios_, rtol=1e-4
+    )
+    stated = validate_risk(model, NEW, options=EvidenceOptions(covariates=["stage"]))
+    assert list(stated.tables()["proportional_hazards"].index) == ["omics score", "stage", "all terms"]
+
+
+@pytest.mark.parametrize(
+    ("stated", "unit", "longest", "wanted", "note"),
+    [
+        (None, "months", 120, {"1 year": 12, "3 years": 36, "5 years": 60}, None),
+        (None, "weeks", 200, {"1 year": 52.18, "3 years": 156.54}, "Not judged at 5 years"),
+        (None, "years", 0.8, {"0.2 years": 0.2, "0.4 years": 0.4, "0.6 years": 0.6}, "Not judged at 1 year"),
+        (None, None, 1500, {"1 year": 365.25, "3 years": 1095.75}, "taken to be in days"),
+        (None, None, 80, {"time 20": 20, "time 40": 40, "time 60": 60}, "Set time_unit"),
+        (["2y", 6, "24 months"], "months", 120, {"6 months": 6, "2 years": 24}, None),
+        ([1, 500], "days", 3000, {"500 days": 500}, "Not judged at 1 day"),
+    ],
+)
+def test_the_times_follow_the_unit_and_the_follow_up(stated, unit, longest, wanted, note):
+    outcome = pd.DataFrame({"time": np.arange(1, 200) * longest / 200, "event": True})
+    notes = []
+    assert choose_times(stated, outcome, longest, unit, notes).to_dict() == pytest.approx(wanted, abs=0.01)
+    assert note in notes[0] if note else not notes
+
+
+@pytest.mark.parametrize("times", [[0], ["soon"], [True], "3 fortnights", [float("nan")]])
+def test_a_time_that_cannot_be_read_is_refused(times):
+    with pytest.raises(InputError, match="Give positive numbers"):
+        EvidenceOptions(times=times)
+
+
+def test_a_time_with_a_unit_needs_that_of_the_follow_up():
+    clinical = pd.DataFrame({"time": COHORT.clinical["time"] / 30, "event": COHORT.clinical["event"]})
+    with pytest.raises(InputError, match="Set time_unit"):
+        evaluate_risk(
+            stratify.CoxRisk(), stratify.Cohort(COHORT.omics, clinical), options=EvidenceOptions(times="1y")
+        )
+
+
+def test_the_report_says_that_other_deaths_are_censored(evidence):
+    table = pd.DataFrame({"DSS.time": NEW.clinical["time"], "DSS": NEW.clinical["event"]})
+    specific = NEW.with_clinical(tidy_clinical(table, "clinical", endpoint="DSS"))
+    sentence = "disease-specific survival, so deaths from other causes are censored"
+    assert sentence in str(risk_report(validate_risk(evidence.model, specific)).answer)
+    assert "censored" not in str(risk_report(evidence).answer)

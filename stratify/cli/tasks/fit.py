@@ -59,11 +59,12 @@ def _find_subtypes(run: Run[TaskSettings], output: Output, model: Subtyper, coho
 
 
 def _fit_risk(run: Run[TaskSettings], output: Output, model: RiskModel, cohort: Cohort) -> Findings:
-    from stratify.evaluation.risk import check_risk_cohort, evaluate_risk
+    from stratify.evaluation.risk import check_risk_cohort, check_risk_options, evaluate_risk
     from stratify.report.risk import risk_report
 
     options, n_folds = risk_options(run.settings)
     check_risk_cohort(cohort, n_folds)
+    check_risk_options(cohort, options)
     _fit_and_save(run, output, model, cohort)
     with run.terminal.step(f"Cross-validating in {n_folds} folds") as progress:
         evidence = evaluate_risk(model, cohort, n_folds=n_folds, options=options, progress=progress)

@@ -3,7 +3,7 @@
 import os
 import tempfile
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from types import ModuleType
 
@@ -12,7 +12,7 @@ import pandas as pd
 import torch
 from scipy import special
 
-from stratify.evaluation.statistics.survival import Z_95, kaplan_meier, variance_inflation
+from stratify.evaluation.statistics.survival import Z_95, block_numbers, kaplan_meier, variance_inflation
 from stratify.functional.concordance import concordance_influence, concordant_pairs
 
 PATIENTS_PER_BIN = 40
@@ -20,7 +20,7 @@ MAX_BINS = 8
 
 
 def pairs_within_folds(risks: pd.DataFrame, outcome: pd.DataFrame) -> list[torch.Tensor]:
-    """`concordant_pairs` of each column of `risks`, with the folds' patients one after another."""
+    """`concordant_pairs` of each column of `risks`, with the patients of each fold and stratum in turn."""
     pairs = [
         concordant_pairs(
             torch.tensor(risks.loc[fold.index].to_numpy(float).T),
@@ -32,26 +32,31 @@ def pairs_within_folds(risks: pd.DataFrame, outcome: pd.DataFrame) -> list[torch
 
 
 def concordance_table(
-    risks: pd.DataFrame, outcome: pd.DataFrame, gain: tuple[str, str] | None
+    risks: pd.DataFrame, outcome: pd.DataFrame, gain: tuple[str, str] | None = None
 ) -> pd.DataFrame:
     """Harrell's C of each column of `risks`, with a 95% interval, and a row "gain" for a pair's difference.
 
-    If `outcome` has folds, only patients of one fold are compared: two fits' risks are not on one scale.
+    Only patients of one fold and stratum are compared: the risks of two are not on one scale.
     """
     index, influence = concordance_influence(*pairs_within_folds(risks, outcome))
-    z = Z_95 * variance_inflation(outcome) ** 0.5
-    rows = {}
-    for name, value, error in zip(risks, index.tolist(), influence.norm(dim=-1).tolist(), strict=True):
-        # On the logit scale the interval stays within 0..1. At either end there is none.
-        width = z * error / (value * (1 - value)) if 0 < value < 1 else np.nan
-        rows[name] = [value, *special.expit(special.logit(value) + np.array([-width, width]))]
+    influence = influence * variance_inflation(outcome) ** 0.5
+    estimates = zip(risks, index.tolist(), influence.norm(dim=-1).tolist(), strict=True)
+    rows = {name: proportion_interval(value, error) for name, value, error in estimates}
     if gain:
         better, base = map(risks.columns.get_loc, gain)
         value = float(index[better] - index[base])
-        width = z * float((influence[better] - influence[base]).norm())
+        width = Z_95 * float((influence[better] - influence[base]).norm())
         rows["gain"] = [value, value - width, value + width]
     table = pd.DataFrame.from_dict(rows, orient="index", columns=["c_index", "lower", "upper"])
     return table.rename_axis("score")
+
+
+def proportion_interval(value: float, error: float) -> list[float]:
+    """The value and its 95% interval, which the logit scale keeps within 0..1. At either end there is none."""
+    if not 0 < value < 1:
+        return [value, np.nan, np.nan]
+    width = Z_95 * error / (value * (1 - value))
+    return [value, *special.expit(special.logit(value) + np.array([-width, width]))]
 
 
 def time_dependent_concordance(curves: pd.DataFrame, outcome: pd.DataFrame) -> float:
@@ -62,30 +67,11 @@ def time_dependent_concordance(curves: pd.DataFrame, outcome: pd.DataFrame) -> f
         if (time[event == 1] < time.max()).any():
             # An event is judged at the next point of the grid, by which the curves have begun to part.
             steps = np.searchsorted(curves.columns, time).clip(max=curves.shape[1] - 1)
-            survival = np.ascontiguousarray(curves.loc[fold.index].to_numpy().T)
+            survival = np.ascontiguousarray(curves.loc[fold.index].ffill(axis=1).to_numpy().T)
             with _pycox() as pycox:
                 values.append(pycox.concordance.concordance_td(time, event, survival, steps))
             weights.append(event.sum())
     return float(np.average(values, weights=weights)) if values else np.nan
-
-
-def brier_scores(curves: pd.DataFrame, outcome: pd.DataFrame) -> pd.Series:
-    """The Brier score at each time of (patient x time) curves, weighted by the inverse chance of censoring."""
-    time, event = outcome["time"].to_numpy(float), outcome["event"].to_numpy(float)
-    uncensored, grid = kaplan_meier(time, 1 - event)["survival"], curves.columns.to_numpy(float)
-    survival = np.ascontiguousarray(curves.loc[outcome.index].to_numpy().T)
-    for_everyone = np.broadcast_to(uncensored.to_numpy()[:, None], (len(uncensored), len(time)))
-    with _pycox() as pycox:
-        scores = pycox.ipcw.brier_score(
-            grid, time, event, survival, for_everyone, grid, uncensored.index.to_numpy(float)
-        )
-    return pd.Series(scores, curves.columns)
-
-
-def integrate(scores: pd.Series) -> float:
-    """The mean of a score over the span of its times."""
-    times = scores.index.to_numpy(float)
-    return float(np.trapezoid(scores, times) / np.ptp(times) if len(times) > 1 else scores.iloc[0])
 
 
 def calibration_table(predicted: pd.Series, outcome: pd.DataFrame, time: float) -> pd.DataFrame:
@@ -106,13 +92,18 @@ def equal_groups(values: pd.Series, count: int) -> pd.Series:
     return ((values.rank() - 0.5) * count // len(values)).astype(int)
 
 
+def with_interval(name: str, values: Iterable[float]) -> dict[str, float]:
+    """An estimate and the ends of its interval, under their names in metrics.json."""
+    return dict(zip((name, f"{name}_lower", f"{name}_upper"), values, strict=True))
+
+
 def as_metrics(scores: dict[str, float]) -> dict[str, float | None]:
     """Scores for JSON, in which an undefined one is None."""
     return {name: None if np.isnan(value) else float(value) for name, value in scores.items()}
 
 
 def _folds(outcome: pd.DataFrame) -> list[pd.DataFrame]:
-    return [fold for _, fold in outcome.groupby("fold")] if "fold" in outcome else [outcome]
+    return [block for _, block in outcome.groupby(block_numbers(outcome))]
 
 
 @contextmanager

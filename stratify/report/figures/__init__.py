@@ -13,12 +13,19 @@ from stratify.report.figures.drivers import (
     plot_mutations,
     plot_omic_contributions,
 )
-from stratify.report.figures.risk import plot_brier, plot_calibration, plot_effects
+from stratify.report.figures.risk import (
+    plot_brier,
+    plot_calibration,
+    plot_decision_curve,
+    plot_effects,
+    plot_panel_sizes,
+)
 from stratify.report.figures.survival import plot_forest, plot_kaplan_meier
 
 __all__ = [
     "plot_brier",
     "plot_calibration",
+    "plot_decision_curve",
     "plot_effects",
     "plot_embedding",
     "plot_forest",
@@ -28,6 +35,7 @@ __all__ = [
     "plot_markers",
     "plot_mutations",
     "plot_omic_contributions",
+    "plot_panel_sizes",
     "plot_silhouette_by_iteration",
     "plot_similarity",
     "plot_single_cluster",

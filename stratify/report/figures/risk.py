@@ -4,29 +4,72 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from stratify.evaluation.analyses.risk.probabilities import CURVE_NAMES
-from stratify.report.style import GREY, INK, color, legend_above, plain
+from stratify.evaluation.analyses.risk.study import CURVE_NAMES
+from stratify.report.style import FAINT, GREY, INK, color, legend_above, plain
+
+LINES = {
+    "model": (color(0), "-"),
+    "clinical": (color(1), "-."),
+    "none": (GREY, "--"),
+    "treat_all": (GREY, "--"),
+}
 
 
 def plot_calibration(ax: Axes, table: pd.DataFrame) -> Axes:
-    """Observed against predicted survival, from a table with predicted, observed, lower and upper."""
+    """Observed against predicted survival, from predicted, observed, lower and upper. The index names the times."""
     ax.plot([0, 1], [0, 1], color=GREY, linewidth=0.8, linestyle="--")
-    ax.vlines(table["predicted"], table["lower"], table["upper"], color=color(0), linewidth=1)
-    ax.plot(table["predicted"], table["observed"], "o", color=color(0), markersize=4.5, clip_on=False)
+    lines = {}
+    for position, (label, bins) in enumerate(table.groupby(level=0, sort=False)):
+        shade, marker = color(position), "osD^"[position % 4]
+        ax.vlines(bins["predicted"], bins["lower"], bins["upper"], color=shade, linewidth=0.8, alpha=0.6)
+        (lines[label],) = ax.plot(
+            bins["predicted"], bins["observed"], marker, color=shade, markersize=4, clip_on=False
+        )
     ax.set(xlim=(0, 1), ylim=(0, 1), xlabel="Predicted survival", ylabel="Observed survival (95% interval)")
+    legend_above(ax, lines.values(), lines)
     return ax
 
 
 def plot_brier(ax: Axes, scores: pd.DataFrame, *, unit: str | None = None) -> Axes:
     """Prediction error over time, from a row per time and any of the columns model, clinical and none."""
-    styles = {"model": (color(0), "-"), "clinical": (color(1), "-."), "none": (GREY, "--")}
-    lines = [
-        ax.plot(scores.index, values, color=styles[name][0], linestyle=styles[name][1], linewidth=1.3)[0]
-        for name, values in scores.items()
-    ]
+    _curves(ax, scores)
     ax.set(xlim=(0, None), ylim=(0, None), ylabel="Brier score")
     ax.set_xlabel(f"Time ({plain(unit)})" if unit else "Time")
-    legend_above(ax, lines, [CURVE_NAMES[name] for name in scores])
+    return ax
+
+
+def plot_decision_curve(ax: Axes, table: pd.DataFrame) -> Axes:
+    """Net benefit at one time, from the columns threshold, treat_all, model and any clinical."""
+    benefits = table.set_index("threshold").filter(list(LINES))
+    top = max(benefits.max(axis=None), 0.01)
+    # The axis ends a little past the last threshold at which anything does better than treating no one.
+    end = benefits.index[benefits.max(axis=1) > 0.05 * top].to_numpy().max(initial=0.1)
+    ax.axhline(0, color=INK, linewidth=0.8)
+    _curves(ax, benefits, columns=2)
+    ax.set(xlim=(0, min(1, 1.2 * end)), ylim=(-0.15 * top, 1.08 * top))
+    ax.set(xlabel="Threshold probability", ylabel="Net benefit")
+    return ax
+
+
+def _curves(ax: Axes, table: pd.DataFrame, columns: int = 3) -> None:
+    lines = [
+        ax.plot(table.index, values, color=LINES[name][0], linestyle=LINES[name][1], linewidth=1.3)[0]
+        for name, values in table.items()
+    ]
+    legend_above(ax, lines, [CURVE_NAMES.get(name, "Treat all") for name in table], columns)
+
+
+def plot_panel_sizes(ax: Axes, table: pd.DataFrame, *, chosen: object = None) -> Axes:
+    """The C-index by number of features, from c_index, lower and upper. The point of the `chosen` size is filled."""
+    places, is_chosen = np.arange(len(table)), table.index == chosen
+    ax.axhline(0.5, color=GREY, linewidth=0.8, linestyle="--")
+    ax.vlines(places, table["lower"], table["upper"], color=color(0), linewidth=0.8)
+    ax.plot(places, table["c_index"], color=FAINT, zorder=0)
+    ax.scatter(
+        places, table["c_index"], 22, np.where(is_chosen, color(0), "white"), edgecolors=color(0), zorder=3
+    )
+    ax.set_xticks(places, map(str, table.index))
+    ax.set(xlabel="Features", ylabel="C-index (95% interval)")
     return ax
 
 

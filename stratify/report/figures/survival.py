@@ -104,10 +104,12 @@ def plot_forest(
     label: str = "Hazard ratio (95% interval)",
     reference: float = 1.0,
     log: bool = True,
+    width: int = 28,
 ) -> Axes:
     """A row per row of `table`, named by its index. `columns` are the estimate and its interval's ends.
 
-    Rows are coloured by the column `series`, if given; a name that repeats is written once.
+    Rows are coloured by the column `series`, if given; a name that repeats is written once, and
+    one of over `width` characters is shortened.
     """
     estimate, lower, upper = table[list(columns)].to_numpy(float).T
     rows = np.arange(len(table))
@@ -129,7 +131,7 @@ def plot_forest(
     if log:
         _log_axis(ax, np.concatenate([estimate, lower, upper, [reference]]))
     first = ~table.index.duplicated()
-    ax.set_yticks(rows[first], [plain(name) for name in table.index[first]])
+    ax.set_yticks(rows[first], [plain(name, width) for name in table.index[first]])
     ax.set(ylim=(len(table) - 0.4, -0.6), xlabel=label)
     ax.tick_params(axis="y", length=0)
     ax.spines["left"].set_color(FAINT)

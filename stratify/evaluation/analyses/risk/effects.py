@@ -5,7 +5,7 @@ from typing import Self
 
 import pandas as pd
 
-from stratify.evaluation.analyses.risk.study import DRIVERS, RiskStudy
+from stratify.evaluation.analyses.risk.study import MODEL, RiskStudy
 from stratify.evaluation.analysis import Analysis
 from stratify.evaluation.blocks import Blocks, NamedFigure, Plot
 
@@ -14,7 +14,7 @@ FEATURES_SHOWN = 15
 
 @dataclass
 class FeatureEffects(Analysis[RiskStudy]):
-    section = DRIVERS
+    section = MODEL
 
     table: pd.DataFrame
     found_signal: bool

@@ -54,6 +54,7 @@ class Overview(Analysis[RiskStudy]):
             text += (
                 f" Performance was estimated by {self.n_folds}-fold cross-validation, stratified by event, with "
                 "preprocessing, feature selection and penalties refitted in each fold. Patients were compared "
-                "within folds, and variances were doubled to allow for the folds' shared training data."
+                "within folds, and the variances of the model's scores were doubled to allow for the folds' shared "
+                "training data."
             )
         return text

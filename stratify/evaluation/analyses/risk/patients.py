@@ -1,4 +1,4 @@
-"""Each patient's risk, and what contributes most to it."""
+"""Each patient's risk, and what contributes most to it. The page gives only counts, as it is passed around."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -8,9 +8,6 @@ import pandas as pd
 from stratify.evaluation.analyses.risk.study import PATIENTS, RiskStudy
 from stratify.evaluation.analysis import Analysis
 from stratify.evaluation.blocks import Blocks, Table
-
-PATIENTS_SHOWN = 20
-DRIVERS_SHOWN = 3
 
 
 @dataclass
@@ -32,17 +29,13 @@ class PatientRisks(Analysis[RiskStudy]):
         return {"risk_groups": self.patients, "risk_drivers": self.drivers}
 
     def blocks(self) -> Blocks:
-        table = self.patients[["risk", "group", "unusual"]].nlargest(PATIENTS_SHOWN, "risk")
-        caption = "Risk is the hazard relative to the average training patient"
-        caption += ", from the fit that left the patient out." if "fold" in self.patients else "."
-        if len(table) < len(self.patients):
-            caption = f"The {len(table)} highest risks. {caption}"
-        if len(self.drivers):
-            drivers = self.drivers[self.drivers.index.isin(table.index)]
-            drivers = drivers.sort_values("contribution", key=abs, ascending=False)
-            terms = drivers["feature"].astype(str) + drivers["contribution"].map(" ({:+.2g})".format).astype(
-                str
-            )
-            largest = terms.groupby(level=0).agg(lambda of_patient: ", ".join(of_patient[:DRIVERS_SHOWN]))
-            table["largest contributions to the log risk"] = largest
+        if "fold" in self.patients:  # the groups are thirds by construction
+            return []
+        table = self.patients.groupby("group", observed=False).agg(
+            patients=("risk", "size"), median_risk=("risk", "median"), unusual=("unusual", "sum")
+        )
+        caption = (
+            "Each group held a third of the training cohort. Risk is the hazard relative to the average training "
+            "patient. Each patient's own is in the table risk_groups."
+        )
         return [Table(table, caption)]

@@ -8,13 +8,15 @@ import pandas as pd
 from stratify.evaluation.analyses.risk.study import RANKING, RiskStudy
 from stratify.evaluation.analysis import Analysis
 from stratify.evaluation.blocks import Blocks, Caution, NamedFigure, Plot, Table, Text, survival_curves
+from stratify.evaluation.statistics.cox_regression import RATIO, cox_table
 from stratify.evaluation.statistics.risk_scores import (
     as_metrics,
     concordance_table,
     time_dependent_concordance,
+    with_interval,
 )
-from stratify.evaluation.statistics.survival import LIFELINES_PAPER, describe_groups, logrank, p_values
-from stratify.evaluation.text import count, format_p, format_value, join
+from stratify.evaluation.statistics.survival import describe_groups, logrank, p_values
+from stratify.evaluation.text import count, format_interval, format_p, format_value, join
 from stratify.functional.logrank import LogRank
 from stratify.methods.risk.risk_model import RiskModel
 
@@ -24,9 +26,10 @@ FEW_EVENTS = 30
 @dataclass
 class Ranking(Analysis[RiskStudy]):
     section = RANKING
+    paragraph = "ranking"
     libraries = ("pycox",)
 
-    outcome: pd.DataFrame  # time, event and group, and fold if the risks are out of fold
+    outcome: pd.DataFrame  # time, event and group, and any fold and stratum
     concordance: pd.DataFrame  # rows: model and, with a clinical baseline, clinical, combined and their gain
     time_dependent_concordance: float
     groups: pd.DataFrame
@@ -49,7 +52,7 @@ class Ranking(Analysis[RiskStudy]):
             outcome=outcome,
             concordance=concordance_table(risks, outcome, gain),
             time_dependent_concordance=time_dependent_concordance(study.curves(), outcome),
-            groups=describe_groups(outcome, test).rename_axis("risk_group"),
+            groups=describe_groups(outcome, test).join(_group_ratios(outcome)).rename_axis("risk_group"),
             test=test,
             model=model,
             unit=study.unit,
@@ -69,9 +72,8 @@ class Ranking(Analysis[RiskStudy]):
 
     def metrics(self) -> dict[str, Any]:
         scores: dict[str, float] = {}
-        for row, (value, lower, upper) in self.concordance.iterrows():
-            name = "c_index" if row == "model" else f"c_index_{row}"
-            scores |= {name: value, f"{name}_lower": lower, f"{name}_upper": upper}
+        for row, values in self.concordance.iterrows():
+            scores |= with_interval("c_index" if row == "model" else f"c_index_{row}", values)
         scores["c_index_time_dependent"] = self.time_dependent_concordance
         if self.test.df:
             scores |= p_values(self.test)
@@ -91,49 +93,56 @@ class Ranking(Analysis[RiskStudy]):
 
     def answer(self) -> list[Text]:
         events = count(self.n_events, "event")
+        c_index = format_interval(*self.concordance.loc["model"])
+        within = f" within each {self.model.strata}" if "stratum" in self.outcome else ""
         answer: list[Text] = [
             f"On {count(len(self.outcome), 'patient')} that it had not seen, with {events}, the model reaches "
-            f"a C-index of {self._interval('model')}. Chance is 0.5, and a perfect order is 1."
+            f"a C-index of {c_index}{within}. Chance is 0.5, and a perfect order is 1."
         ]
         if not self.beats_chance:
             answer.append(Caution("This does not show that the model ranks patients better than chance."))
-        answer.append(self._against_baseline())
         if self.n_events < FEW_EVENTS:
             answer.append(Caution(f"With only {events}, every figure here is rough."))
         return answer
 
-    def _against_baseline(self) -> str:
-        if "gain" not in self.concordance.index or (baseline := self.model.clinical_model_) is None:
-            return "There is no clinical baseline to compare with: that takes age, sex, stage or named covariates."
-        _, lower, upper = self.concordance.loc["gain"]
-        verdict = (
-            "an improvement" if lower > 0 else "a loss" if upper < 0 else "which does not show an improvement"
-        )
-        return (
-            f"A Cox model of {join(baseline.columns)} alone reaches {self._interval('clinical')}. "
-            f"Adding the omics changes that by {self._interval('gain', '+')}, {verdict}."
-        )
-
-    def _interval(self, row: str, sign: str = "") -> str:
-        value, lower, upper = self.concordance.loc[row]
-        interval = f" (95% interval {lower:{sign}.2f} to {upper:{sign}.2f})" if pd.notna(lower) else ""
-        return f"{value:{sign}.2f}{interval}"
-
     def blocks(self) -> Blocks:
+        curves = survival_curves(self.outcome, self.unit, "risk group", self._log_rank_p())
+        unit = f" in {self.unit}" if self.unit else ""
+        columns = {
+            "median survival": ["median", "median_lower", "median_upper"],
+            "hazard ratio": RATIO,
+        }
+        table = self.groups[["patients", "events"]].assign(
+            **{name: [_cell(*row) for row in self.groups[of].to_numpy()] for name, of in columns.items()},
+            p=self.groups["p"],
+        )
+        caption = f"The risk groups, with 95% intervals and survival{unit}. A dash marks what has no finite estimate."
+        return [
+            Table(table, caption),
+            Plot("kaplan_meier", curves, self._groups_caption()),
+            self._concordance_plot(),
+        ]
+
+    def _log_rank_p(self) -> str:
+        if not self.test.df:
+            return ""
+        is_smallest_possible = self.test.p_permutation * (self.test.n_permutations + 1) < 1.5
+        relation = "\N{LESS-THAN OR EQUAL TO}" if is_smallest_possible else "="
+        return f"log-rank p {relation} {format_p(self.test.p_permutation)}"
+
+    def _groups_caption(self) -> str:
         caption = "Groups cut at the training cohort's tertiles of risk."
         if "fold" in self.outcome:
-            caption = "Thirds of each fold, by risk."
+            caption = f"Thirds of each fold{' and stratum' if 'stratum' in self.outcome else ''}, by risk."
+        if "stratum" in self.outcome:
+            caption += " The curves pool the strata; the test and the hazard ratios do not."
         if self.test.df:
             caption += (
-                f" Log-rank p = {format_p(self.test.p_permutation)} by permutation "
-                f"({format_p(self.test.p_asymptotic)} asymptotic)."
+                f" The p-value is by permutation; the asymptotic one is {format_p(self.test.p_asymptotic)}."
             )
-        medians = "Events, those expected under equal survival, and median survival with its 95% interval."
-        return [
-            Plot("kaplan_meier", survival_curves(self.outcome, self.unit, "risk group"), caption),
-            self._concordance_plot(),
-            Table(self.groups, medians),
-        ]
+            if "fold" in self.outcome:
+                caption += " For both the variance was doubled, because the folds share training patients."
+        return caption
 
     def _concordance_plot(self) -> Plot:
         names = {"clinical": "Clinical only", "model": "Omics only", "combined": "Omics and clinical"}
@@ -150,8 +159,52 @@ class Ranking(Analysis[RiskStudy]):
             caption += " The last row multiplies the hazards of the two above."
         return Plot("concordance", draw, caption, (2.0, 0.3 * len(table) + 0.2))
 
-    def citations(self) -> list[str]:
-        return [LIFELINES_PAPER]
-
     def methods(self, cited: str) -> str:
         return "Intervals of Harrell's C are from the infinitesimal jackknife."
+
+
+@dataclass
+class ClinicalGain(Analysis[RiskStudy]):
+    """The comparison with the clinical baseline, which opens the answer's paragraph on the omics."""
+
+    paragraph = "omics"
+
+    ranking: Ranking
+
+    @classmethod
+    def run(cls, study: RiskStudy) -> Self | None:
+        ranking = study.result(Ranking)
+        return ranking and cls(ranking)
+
+    def answer(self) -> list[Text]:
+        table, baseline = self.ranking.concordance, self.ranking.model.clinical_model_
+        if "gain" not in table.index or baseline is None:
+            return [
+                "There is no clinical baseline to compare with: that takes age, sex, stage or named covariates."
+            ]
+        alone, gain = format_interval(*table.loc["clinical"]), table.loc["gain"]
+        return [
+            f"A Cox model of {join(baseline.columns)} alone reaches a C-index of {alone}. "
+            f"Adding the omics changes that by {format_interval(*gain, spec='+.3f')}, {verdict(gain)}."
+        ]
+
+
+def verdict(gain: pd.Series) -> str:
+    """What the interval of a difference in C shows."""
+    if gain["lower"] > 0:
+        return "an improvement"
+    return "a loss" if gain["upper"] < 0 else "which does not show an improvement"
+
+
+def _group_ratios(outcome: pd.DataFrame) -> pd.DataFrame:
+    """Hazard ratios against the lowest group that has patients."""
+    members = pd.get_dummies(outcome["group"].cat.remove_unused_categories()).rename(columns=str)
+    table = cox_table(outcome, members.iloc[:, 1:], members.columns).reindex(members.columns)
+    table.loc[members.columns[0], "hazard_ratio"] = 1.0
+    return table[[*RATIO, "p"]]
+
+
+def _cell(value: float, lower: float, upper: float) -> str:
+    if pd.isna(lower):
+        return format_value(value)
+    return "{} ({} to {})".format(*map(format_value, (value, lower, upper)))

@@ -10,14 +10,19 @@ import pandas as pd
 from stratify.data.cohort import Cohort
 from stratify.data.prepare.prepared import Prepared
 from stratify.evaluation.analysis import Study
+from stratify.evaluation.statistics.survival import block_numbers
+from stratify.evaluation.times import choose_times
 from stratify.methods.risk.risk_model import RiskModel
 from stratify.nn.risk import BaselineHazard
 
 RANKING = "Does it rank patients?"
+HAZARDS = "Hazard ratios"
 PROBABILITIES = "Are its probabilities right?"
-DRIVERS = "What drives the risk"
+MODEL = "The model"
 PATIENTS = "Patients"
-SECTIONS = (RANKING, PROBABILITIES, DRIVERS, PATIENTS)  # in the report, any others follow these
+DIAGNOSTICS = "Diagnostics"
+SECTIONS = (RANKING, HAZARDS, PROBABILITIES, PATIENTS, MODEL, DIAGNOSTICS)  # any others follow these
+CURVE_NAMES = {"model": "Model", "clinical": "Clinical only", "none": "No predictors"}
 
 DRIVERS_PER_PATIENT = 5
 N_TIMES = 50
@@ -28,18 +33,26 @@ LAST_TIME_QUANTILE = 0.8  # later, too few patients are left for the censoring w
 class Prediction:
     """What one fitted model says about some patients."""
 
-    table: pd.DataFrame  # risk, unusual and, where the clinical baseline applies, clinical_risk
-    baselines: dict[str, BaselineHazard]  # for each column of risks
+    # risk and unusual and, where they apply, omics_score, clinical_risk, risk_without_priors and stratum
+    table: pd.DataFrame
+    baselines: dict[str, BaselineHazard]  # for risk and clinical_risk
     drivers: pd.DataFrame | None  # from `RiskModel.explain`
+    panels: pd.DataFrame | None  # log risks, with a column for each size of panel
 
     @classmethod
     def of(cls, model: RiskModel, patients: Cohort | Prepared) -> Self:
         prepared = model.prepare(patients)
         table, baselines = model.predict_table(prepared), {"risk": model.baseline_}
+        drivers = model.explain(prepared, DRIVERS_PER_PATIENT)
+        if not model.covariate_names:
+            table["omics_score"] = np.log(table["risk"])
+        elif drivers is not None:
+            of_omics = drivers.loc[drivers["omic"] != "clinical", "contribution"]
+            table["omics_score"] = of_omics.groupby(level=0).sum().reindex(table.index, fill_value=0)
         if (clinical_model := model.clinical_model_) and clinical_model.applies_to(prepared.clinical):
             table["clinical_risk"] = clinical_model(prepared.clinical).exp().cpu().numpy()
             baselines["clinical_risk"] = clinical_model.baseline
-        return cls(table, baselines, model.explain(prepared, DRIVERS_PER_PATIENT))
+        return cls(table, baselines, drivers, None)
 
     def curves(self, column: str, times: pd.Index) -> pd.DataFrame:
         baseline = self.baselines[column]
@@ -60,21 +73,36 @@ class RiskStudy(Study):
 
     @cached_property
     def outcome(self) -> pd.DataFrame | None:
-        """The follow-up with group and any fold; None if no two patients can be put in order."""
-        if (table := self.follow_up) is None or not (
-            table["time"][table["event"]] < table["time"].max()
-        ).any():
+        """The follow-up with group and any fold and stratum; None if no two patients can be put in order."""
+        if self.follow_up is None:
             return None
-        return table.join(self.patients.filter(["group", "fold"]))
+        table = self.follow_up.join(self.patients.filter(["group", "fold", "stratum"]))
+        last = table["time"].groupby(block_numbers(table)).transform("max")
+        return table if (table["event"] & (table["time"] < last)).any() else None
 
     @cached_property
     def times(self) -> pd.Index:
         """The grid on which survival curves are judged. It needs an `outcome`."""
         assert self.outcome is not None
-        horizon = min(float(prediction.baselines["risk"].horizon) for prediction in self.predictions)
-        last = min(self.outcome["time"].quantile(LAST_TIME_QUANTILE), horizon)
+        last = min(self.outcome["time"].quantile(LAST_TIME_QUANTILE), self._horizon)
         return pd.Index(np.linspace(0, last, N_TIMES + 1), name="time")
 
-    def curves(self, column: str = "risk") -> pd.DataFrame:
-        """Each patient's survival probability (rows) at `times`, from `risk` or `clinical_risk`."""
-        return pd.concat([prediction.curves(column, self.times) for prediction in self.predictions])
+    @cached_property
+    def fixed_times(self) -> pd.Series:
+        """The times of `options.times` that follow-up allows, by labels such as "3 years". It needs an `outcome`."""
+        assert self.outcome is not None
+        return choose_times(self.options.times, self.outcome, self._horizon, self.unit, self.notes)
+
+    @property
+    def risk_columns(self) -> dict[str, str]:
+        """The columns of `patients` that have survival curves, by their keys in CURVE_NAMES."""
+        return {"model": "risk"} | ({"clinical": "clinical_risk"} if "clinical_risk" in self.patients else {})
+
+    def curves(self, column: str = "risk", times: pd.Series | None = None) -> pd.DataFrame:
+        """Each patient's survival probability (rows), from `risk` or `clinical_risk`; by default on the grid."""
+        columns = self.times if times is None else pd.Index(times, name="time")
+        return pd.concat([prediction.curves(column, columns) for prediction in self.predictions])
+
+    @property
+    def _horizon(self) -> float:
+        return min(float(prediction.baselines["risk"].horizon) for prediction in self.predictions)
