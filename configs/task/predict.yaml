@@ -3,6 +3,6 @@
 task: predict
 model: null # the model folder of an earlier run
 feature_map: null # a table that pairs the new feature names with the trained ones
-standardize: false # give each feature its training mean and spread
+standardize: false # for another platform: patient (each alone, by ranks), or true (each feature, over the cohort)
 classes: [] # your own classes that the model holds, as MODULE.CLASS
 evidence: {}

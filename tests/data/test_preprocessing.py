@@ -223,3 +223,50 @@ def test_standardize_brings_another_platform_to_the_training_scale(demo, rng):
     np.testing.assert_allclose(found, as_frame(prepared, "mirna").loc[logs.index], atol=1e-3)
     with pytest.raises(InputError, match="at least 10"):
         preprocessor.transform(other.select(logs.index[:3]), standardize=True)
+
+
+def as_array(logs, rng):
+    """What a microarray would make of logged values: a narrow range, and an offset for each probe."""
+    return 4 + 8 / (1 + np.exp(2 - logs / 4)) + rng.normal(0, 0.1, logs.shape[1])
+
+
+@pytest.fixture
+def expression(rng):
+    cohort = make_cohort(120, n_features=(1, 300))
+    return cohort.omics["mirna"] + rng.normal(0, 2, 300), cohort.clinical["label"]
+
+
+def test_another_platform_is_refused_but_no_part_of_the_same_one(expression, rng):
+    logs, labels = expression
+    preprocessor, _ = fitted(Cohort({"mrna": logs[:60]}))
+    for new in (logs[60:], logs[60:61], logs[labels == "type 4"], logs.set_axis(logs.columns[::-1], axis=1)):
+        assert preprocessor.transform(Cohort({"mrna": new})).present.all()
+    for size in (3, 60):
+        with pytest.raises(InputError, match=r"another platform.*standardize=patient"):
+            preprocessor.transform(Cohort({"mrna": as_array(logs[-size:], rng)}))
+
+
+def test_ranks_move_each_patient_alone_onto_the_training_scale(expression, rng):
+    logs, _ = expression
+    preprocessor, prepared = fitted(Cohort({"mrna": logs}))
+
+    def moved(table):
+        return as_frame(preprocessor.transform(Cohort({"mrna": table}), standardize="patient"), "mrna")
+
+    shared = logs.iloc[:, 100:]
+    new = np.exp2(shared).mul(rng.uniform(0.1, 10, 120), axis=0).mask(rng.random(shared.shape) < 0.05)
+    found = moved(new)
+    errors = (found - as_frame(prepared, "mrna"))[shared.columns].where(new.notna())
+    assert errors.stack().std() < 0.25 * logs.std().mean()
+    assert found.iloc[[7]].equals(moved(new.iloc[[7]].dropna(axis=1)))
+    assert moved(np.sqrt(new)).equals(found)
+
+
+def test_ranks_are_refused_where_only_one_side_is_centred(expression):
+    logs, _ = expression
+    scores = (logs - logs.mean()) / logs.std()
+    for trained, new in ((logs, scores), (logs, scores[:1]), (scores, logs)):
+        with pytest.raises(InputError, match=r"centred.*standardize=True"):
+            fitted(Cohort({"mrna": trained}))[0].transform(Cohort({"mrna": new}), standardize="patient")
+    with pytest.raises(InputError, match="Choose from"):
+        fitted(Cohort({"mrna": logs}))[0].transform(Cohort({"mrna": logs}), standardize="rank")

@@ -36,7 +36,7 @@ _SHOWN_PATIENTS = 10
 class TaskSettings(EvidenceSettings):
     model: str | None = None
     feature_map: str | None = None
-    standardize: bool = False
+    standardize: bool | str = False
     classes: list[str] = field(default_factory=list)
 
 

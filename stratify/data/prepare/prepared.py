@@ -10,7 +10,9 @@ from torch import Tensor
 
 from stratify.data.clinical.survival import Survival, survival_of
 from stratify.data.cohort import Cohort
+from stratify.data.prepare.applied import Applied
 from stratify.data.prepare.features import PAIR_THEM, too_few_features
+from stratify.data.prepare.platforms import Standardize
 from stratify.data.replicates import replicate_groups
 from stratify.errors import InputError
 
@@ -35,6 +37,27 @@ class Prepared:
     notes: list[str]
     cohort: Cohort  # where the patients come from; `select` leaves it whole
     preprocessor: "Preprocessor"
+    applied: dict[str, Applied]  # of the omics that a new cohort has; empty in training
+    standardize: Standardize
+
+    def summary(self) -> pd.DataFrame:
+        """What was done to these patients' cohort, with a row for each omic that it has."""
+        trained = self.preprocessor.summary()
+        if not self.applied:
+            return trained
+        rows = {
+            name: {
+                "transform": applied.transform,
+                "patients": applied.n_patients,
+                "features read": applied.n_features_read,
+                "features kept": int(applied.measured.sum()),
+                "features of the model": len(applied.measured),
+                "gaps filled": applied.n_filled,
+            }
+            for name, applied in self.applied.items()
+        }
+        table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("omic")
+        return table.join(trained.filter(["adjusted for"]))
 
     @property
     def clinical(self) -> pd.DataFrame | None:
@@ -90,6 +113,7 @@ class Prepared:
             present=torch.stack([self.present[:, order.index(name)] for name in names], dim=1),
             features={name: self.features[name] for name in names},
             measured={name: self.measured[name] for name in names},
+            applied={name: self.applied[name] for name in names if name in self.applied},
             tables={name: self.tables[name] for name in names if name in self.tables},
             kinds={name: self.kinds[name] for name in names},
         )

@@ -1,6 +1,7 @@
 """Turn a cohort into tensors: everything is learned at fit, and replayed unchanged on new patients."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,6 +14,7 @@ from stratify.data.matrix import row_blocks
 from stratify.data.prepare.choice import FeatureChoice
 from stratify.data.prepare.features import FeatureMap, name_pairs
 from stratify.data.prepare.omic_names import match_omics
+from stratify.data.prepare.platforms import Standardize, checked_standardize
 from stratify.data.prepare.prepared import Prepared
 from stratify.data.prepare.recipe import OmicRecipe, patients_with_omic
 from stratify.data.wording import count, examples
@@ -59,37 +61,38 @@ class Preprocessor:
                 values = values.copy() if np.may_share_memory(values, frame.to_numpy()) else values
                 _subtract(values, design[positions] - centre, effects)
             omics[name] = _spread_out(values, positions, len(cohort)), positions
-        measured = {name: np.ones(len(features), dtype=bool) for name, features in self.features.items()}
-        return self._prepared(cohort, omics, measured, {name: name for name in omics}, notes)
+        return self._prepared(cohort, omics, notes)
 
     def transform(
-        self, cohort: Cohort, *, feature_map: FeatureMap | None = None, standardize: bool = False
+        self, cohort: Cohort, *, feature_map: FeatureMap | None = None, standardize: Standardize = False
     ) -> Prepared:
         """Prepare new patients, who may have any subset of the trained omics."""
         notes: list[str] = []
-        pairs = name_pairs(feature_map)
+        pairs, standardize = name_pairs(feature_map), checked_standardize(standardize)
         trained = {name: recipe.features_ for name, recipe in self.recipes_.items()}
         given_as = match_omics(cohort, trained, pairs, notes)
         design = self._design(cohort)
         if self.encoder_ is not None:
             for column, levels in self.encoder_.unseen_levels(cohort.clinical).items():
                 notes.append(f"Training had no {column} {examples(levels)}: that effect is not removed.")
-        omics, measured = {}, {}
+        omics, applied = {}, {}
         for name, recipe in self.recipes_.items():
             values, positions = np.zeros((0, len(recipe.kept_features)), np.float32), np.zeros(0, np.intp)
-            measured[name] = np.zeros(values.shape[1], dtype=bool)
             if (given := given_as.get(name)) is not None:
-                values, kept, measured[name] = recipe.apply(
+                values, kept, applied[name] = recipe.apply(
                     cohort, given, pairs, notes, standardize=standardize
                 )
                 positions = _positions(cohort, given, kept, notes)
             if design is not None and name in self.effects_ and len(positions):
                 centre, effects = self.effects_[name]
                 # Standardising has already moved the cohort as a whole.
-                centre = design[positions].mean(axis=0) if standardize else centre
+                centre = design[positions].mean(axis=0) if standardize is True else centre
                 _subtract(values, design[positions] - centre, effects)
             omics[name] = _spread_out(values, positions, len(cohort)), positions
-        return self._prepared(cohort, omics, measured, given_as, notes)
+        prepared = self._prepared(cohort, omics, notes)
+        measured = {name: ~marks for name, marks in prepared.measured.items()}
+        measured |= {name: torch.from_numpy(table.measured) for name, table in applied.items()}
+        return replace(prepared, measured=measured, tables=given_as, applied=applied, standardize=standardize)
 
     @property
     def features(self) -> dict[str, pd.Index]:
@@ -119,14 +122,7 @@ class Preprocessor:
     def _design(self, cohort: Cohort) -> np.ndarray | None:
         return None if self.encoder_ is None else self.encoder_.transform(cohort.clinical).to_numpy()
 
-    def _prepared(
-        self,
-        cohort: Cohort,
-        omics: dict[str, Rows],
-        measured: dict[str, np.ndarray],
-        tables: dict[str, str],
-        notes: list[str],
-    ) -> Prepared:
+    def _prepared(self, cohort: Cohort, omics: dict[str, Rows], notes: list[str]) -> Prepared:
         present = np.zeros((len(cohort), len(omics)), dtype=bool)
         for column, (_, positions) in enumerate(omics.values()):
             present[positions, column] = True
@@ -137,12 +133,16 @@ class Preprocessor:
             omics={name: torch.from_numpy(values) for name, (values, _) in omics.items()},
             present=torch.from_numpy(present),
             features=self.features,
-            measured={name: torch.from_numpy(marks) for name, marks in measured.items()},
-            tables=tables,
+            measured={
+                name: torch.from_numpy(np.ones(len(names), bool)) for name, names in self.features.items()
+            },
+            tables={name: name for name in omics},
             kinds={name: recipe.kind_ for name, recipe in self.recipes_.items()},
             notes=notes,
             cohort=cohort,
             preprocessor=self,
+            applied={},
+            standardize=False,
         )
 
 

@@ -5,6 +5,7 @@ import pandas as pd
 
 from stratify.data.cohort import Cohort
 from stratify.data.matrix import row_blocks
+from stratify.data.prepare.applied import Applied
 from stratify.data.prepare.choice import FeatureChoice
 from stratify.data.prepare.features import (
     COUNTING_SUMMARIES,
@@ -14,7 +15,8 @@ from stratify.data.prepare.features import (
     merge_columns,
     too_few_features,
 )
-from stratify.data.prepare.kinds import EXPRESSION, UNLOGGED, detect_kind
+from stratify.data.prepare.kinds import EXPRESSION, GENOMIC_NAME, UNLOGGED, detect_kind
+from stratify.data.prepare.platforms import BY_PATIENT, CENTRED, MIN_TO_RANK, Reference, Standardize
 from stratify.data.prepare.scale import TrainingScale, off_scale
 from stratify.data.prepare.shape import unit_factor
 from stratify.data.prepare.statistics import (
@@ -123,10 +125,14 @@ class OmicRecipe:
         return self.of_kept(values), rows
 
     def apply(
-        self, cohort: Cohort, name: str, pairs: list[tuple[str, str]], notes: list[str], *, standardize: bool
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The third result marks the kept features that the table has."""
-        frame, source, kind = cohort.omics[name], cohort.sources[name], cohort.kinds.get(name)
+        self,
+        cohort: Cohort,
+        name: str,
+        pairs: list[tuple[str, str]],
+        notes: list[str],
+        standardize: Standardize,
+    ) -> tuple[np.ndarray, np.ndarray, Applied]:
+        frame, source = cohort.omics[name], cohort.sources[name]
         columns, targets = match_features(frame.columns, self.features_, pairs, self.dropped_features_)
         matched = np.bincount(targets, minlength=len(self.features_)) > 0
         values = merge_columns(frame.to_numpy(), columns, targets, len(matched), self.kind_)
@@ -139,17 +145,32 @@ class OmicRecipe:
             notes.append(
                 f"{source} has {measured.sum():,} of the model's {len(measured):,} {self.name} features."
             )
+        standardize = standardize if self.kind_ != "binary" else False
         if self.kind_ == "counts" and not standardize:
             self._check_library(matched, source)
         rows = gap_counts(values) - (~matched).sum() <= MAX_PATIENT_GAPS * matched.sum()
-        values = values if rows.all() else values[rows]
-        if len(values) and standardize and self.kind_ != "binary":
-            self._standardize(values, frame.index[rows], source, kind)
+        values, patients = values if rows.all() else values[rows], frame.index[rows]
+        applied = Applied(measured, self.transform_name, len(values), frame.shape[1])
+        sample = _sample_rows(patients)
+        if len(values) and standardize == "patient":
+            self._check_ranks(values[sample], matched, source, notes)
+            values = self._reference.to_training_scale(values)
+            applied.transform = "each patient quantile-normalised to the training distribution"
+        elif len(values) and standardize:
+            moved = self._reference.to_training_scale(values[sample])
+            applied.offset = self.of_kept(column_moments(moved, self.mean_)[0] - self.mean_)
+            self._standardize(values, patients, source, cohort.kinds.get(name))
+            applied.transform = "each feature given its training mean and spread"
         elif len(values):
-            self._check_scale(values, frame.index[rows], source, notes)
+            self._check_scale(values, patients, source, notes)
             self._take_logarithm(values)
+            if self.kind_ != "binary" and not GENOMIC_NAME.search(
+                self.name
+            ):  # a tumour can change most of its genome
+                self._check_platform(values[sample], source)
+        applied.n_filled = int(self.of_kept(count_per_column(values, np.isnan))[measured].sum())
         self._fill(values)
-        return self.of_kept(values), rows, measured
+        return self.of_kept(values), rows, applied
 
     def of_kept(self, values: np.ndarray) -> np.ndarray:
         """Narrow the last axis from the usable features to the kept ones."""
@@ -191,7 +212,7 @@ class OmicRecipe:
             raise InputError(
                 f"{source} has {count(matched.sum(), 'feature')} of the model's {self.name}, whose counts are "
                 f"scaled by each patient's total over all {len(matched):,} features, chosen or not. Give "
-                "the whole table or, for a whole cohort, set standardize=True."
+                f"the whole table, or set {BY_PATIENT}."
             )
 
     def _take_logarithm(self, values: np.ndarray) -> None:
@@ -214,8 +235,8 @@ class OmicRecipe:
             raise InputError(
                 f"{source} is on another scale than in training: its values run from {np.nanmin(values):.4g} "
                 f"to {np.nanmax(values):.4g}, and the model's {self.name} ({self.kind_}) ran from "
-                f"{self.minimum_:.4g} to {self.maximum_:.4g}. Give the values in the training form or, for a "
-                "whole cohort from another platform, set standardize=True."
+                f"{self.minimum_:.4g} to {self.maximum_:.4g}. Give the values in the training form or, if "
+                f"they come from another platform, set {self._way_to_standardize}."
             )
         # Scaling to the library size would make logged values pass for an ordinary patient's counts.
         if self.kind_ == "counts" and (logged := patients[off][(values[off] % 1 > 0).any(axis=1)]).size:
@@ -226,12 +247,45 @@ class OmicRecipe:
         if off.any():
             notes.append(f"{source}: the values of {examples(patients[off])} are not on the training scale.")
 
+    @property
+    def _reference(self) -> Reference:
+        low, high = (0, np.inf) if self.kind_ in UNLOGGED else (self.minimum_, self.maximum_)
+        return Reference(self.mean_, self.spread_, low, high)
+
+    @property
+    def _way_to_standardize(self) -> str:
+        is_centred = self._reference.level_share(np.ones(len(self.mean_), dtype=bool)) < CENTRED
+        return "standardize=True, which needs a whole cohort" if is_centred else BY_PATIENT
+
+    def _check_platform(self, sample: np.ndarray, source: str) -> None:
+        if self._reference.is_another_platform(sample):
+            raise InputError(
+                f"{source} seems to come from another platform than the model's {self.name}: within each patient, "
+                "its values are distributed unlike those of training, and the results would be wrong. "
+                f"Set {BY_PATIENT}, which moves each patient onto the training scale."
+            )
+
+    def _check_ranks(self, sample: np.ndarray, matched: np.ndarray, source: str, notes: list[str]) -> None:
+        reason = self._reference.why_not_ranks(sample)
+        if matched.sum() < MIN_TO_RANK:
+            reason = f"it has {count(matched.sum(), 'feature')} of the model's, and ranks need {MIN_TO_RANK}"
+        if reason:
+            raise InputError(
+                f"{source} cannot be standardized patient by patient: {reason}. For a whole cohort with a mix of "
+                "subtypes like that of training, set standardize=True."
+            )
+        if self._reference.level_share(matched) < CENTRED:
+            notes.append(
+                f"The model's {self.name} features are centred. Ranks in a patient are comparable with them only if "
+                f"{source} is centred too."
+            )
+
     def _standardize(self, values: np.ndarray, patients: pd.Index, source: str, kind: str | None) -> None:
         """Give each feature its training mean and spread, after whatever logarithm the new values need."""
         if len(values) < MIN_TO_STANDARDIZE:
             raise InputError(
-                f"{source} has {count(len(values), 'patient')}, and standardize needs a cohort of at least "
-                f"{MIN_TO_STANDARDIZE}. Leave standardize off, and give the values in the training form."
+                f"{source} has {count(len(values), 'patient')}, and standardize=True needs a cohort of at least "
+                f"{MIN_TO_STANDARDIZE}. Set {BY_PATIENT}, which takes each patient alone."
             )
         low, high, _ = column_range(values)
         known = ~np.isnan(low)

@@ -1,0 +1,18 @@
+"""The record of preparing new patients."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass
+class Applied:
+    """What was done to one table of a new cohort."""
+
+    measured: np.ndarray  # (p,) marks the kept features that it has
+    transform: str
+    n_patients: int
+    n_features_read: int
+    n_filled: int = 0
+    # With standardize=True: (p,) how far the cohort's mean lay from the training mean, going by ranks.
+    offset: np.ndarray | None = None
