@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -15,6 +15,9 @@ from stratify.cli.settings.validation import schema_of, validate
 from stratify.data.cohort import Cohort
 from stratify.evaluation.options import EvidenceOptions
 from stratify.report.page import Report
+
+if TYPE_CHECKING:
+    from stratify.evaluation.risk import RiskEvidence
 
 Findings = tuple[dict[str, Any], list[str]]  # metrics and notes
 
@@ -64,6 +67,15 @@ def report_subtypes(
     with run.terminal.step("Weighing the evidence") as progress:
         evidence = evaluate_subtypes(cohort, labels, progress=progress, **arguments)
     return write_evidence(run, folder, title, evidence, subtype_report)
+
+
+def report_risk(run: Run, folder: Path, title: str, evidence: "RiskEvidence") -> Findings:
+    from stratify.evaluation.analyses.risk.whole_model import WholeModel
+    from stratify.report.risk import risk_report
+
+    if whole := evidence.result(WholeModel):
+        (folder / "formula.txt").write_text(whole.formula.text(), encoding="utf-8")
+    return write_evidence(run, folder, title, evidence, risk_report)
 
 
 def write_evidence(

@@ -14,7 +14,16 @@ from stratify.cli.terminal import Terminal, as_text
 from stratify.report.tables import write_table
 
 # The files and folders that a single run may write.
-OUTPUT_NAMES = ("subtypes.tsv", "risk.tsv", "metrics.json", "config.yaml", "report.html", "figures", "tables")
+OUTPUT_NAMES = (
+    "subtypes.tsv",
+    "risk.tsv",
+    "metrics.json",
+    "config.yaml",
+    "report.html",
+    "formula.txt",
+    "figures",
+    "tables",
+)
 
 
 def write_config(settings: Settings, folder: Path) -> None:

@@ -29,6 +29,7 @@ from stratify.evaluation.analyses.risk.priors import PriorGain
 from stratify.evaluation.analyses.risk.probabilities import Probabilities
 from stratify.evaluation.analyses.risk.ranking import ClinicalGain, Ranking
 from stratify.evaluation.analyses.risk.study import Prediction, RiskStudy
+from stratify.evaluation.analyses.risk.whole_model import WholeModel
 from stratify.evaluation.analysis import Analysis
 from stratify.evaluation.benchmark.scores import half_splits, score_risk_model
 from stratify.evaluation.evidence import Evidence
@@ -57,6 +58,7 @@ ANALYSES: Analyses = (
     FeatureEffects,
     PriorGain,
     PanelSizes,
+    WholeModel,
     PatientRisks,
     Endpoint,
 )

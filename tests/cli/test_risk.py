@@ -22,7 +22,11 @@ def test_a_risk_model_is_fitted_judged_out_of_fold_and_applied(cli, cohort):
     )
     assert cli.metrics("fit")["c_index"] == pytest.approx(expected.metrics()["c_index"])
 
-    cli("task=predict", "model=fit/model", "data.path=new", "out=out")
+    cli("task=predict", "model=fit/model", "data.path=new", "evidence.times=[900,2y]", "out=out")
+    assert {"auc_2_years", "brier_900_days", "hazard_ratio_adjusted"} < set(cli.metrics("out"))
+    assert (
+        Path("out/formula.txt").read_text() == Path("fit/formula.txt").read_text() == model.formula().text()
+    )
     risks = cli.table("out/risk.tsv", index_col="patient")["risk"]
     assert risks.to_dict() == pytest.approx(model.predict(new).to_dict())
     assert cli.metrics("out")["n_scored"] == len(cli.table("out/tables/survival_curves.tsv")) == 30

@@ -10,10 +10,10 @@ from stratify.cli.estimators import build_estimator, with_all_parameters
 from stratify.cli.evidence import (
     EvidenceSettings,
     Findings,
+    report_risk,
     report_subtypes,
     risk_options,
     subtype_options,
-    write_evidence,
 )
 from stratify.cli.output import Output
 from stratify.cli.results import OUTPUT_NAMES, finish, write_patients
@@ -60,7 +60,6 @@ def _find_subtypes(run: Run[TaskSettings], output: Output, model: Subtyper, coho
 
 def _fit_risk(run: Run[TaskSettings], output: Output, model: RiskModel, cohort: Cohort) -> Findings:
     from stratify.evaluation.risk import check_risk_cohort, check_risk_options, evaluate_risk
-    from stratify.report.risk import risk_report
 
     options, n_folds = risk_options(run.settings)
     check_risk_cohort(cohort, n_folds)
@@ -70,7 +69,7 @@ def _fit_risk(run: Run[TaskSettings], output: Output, model: RiskModel, cohort: 
         evidence = evaluate_risk(model, cohort, n_folds=n_folds, options=options, progress=progress)
     write_patients(evidence.patients[["risk"]], output.staged)
     title = f"Survival risk in {data_name(run.settings.data)}"
-    metrics, notes = write_evidence(run, output.staged, title, evidence, risk_report)
+    metrics, notes = report_risk(run, output.staged, title, evidence)
     return metrics | {"n_folds": n_folds}, notes
 
 

@@ -10,10 +10,10 @@ from stratify.cli.cohorts import load_all_patients
 from stratify.cli.evidence import (
     EvidenceSettings,
     Findings,
+    report_risk,
     report_subtypes,
     risk_options,
     subtype_options,
-    write_evidence,
 )
 from stratify.cli.results import OUTPUT_NAMES, finish, write_patients, write_tables
 from stratify.cli.run import Run, data_name
@@ -101,7 +101,6 @@ def _score_risk(
     run: Run[TaskSettings], folder: Path, model: RiskModel, prepared: Prepared
 ) -> tuple[pd.DataFrame, Findings]:
     from stratify.evaluation.risk import validate_risk
-    from stratify.report.risk import risk_report
 
     options, _ = risk_options(run.settings)
     with run.terminal.step(f"Scoring {count(len(prepared.patients), 'patient')}"):
@@ -110,5 +109,5 @@ def _score_risk(
     unit = model.time_unit_ or "time"
     write_tables({"survival_curves": curves.rename(columns=lambda time: f"{unit} {time:g}")}, folder)
     title = f"Predicted risk in {data_name(run.settings.data)}"
-    findings = write_evidence(run, folder, title, evidence, risk_report)
+    findings = report_risk(run, folder, title, evidence)
     return evidence.patients[["risk", "group", "unusual"]], findings

@@ -64,7 +64,7 @@ def time_dependent_concordance(curves: pd.DataFrame, outcome: pd.DataFrame) -> f
     values, weights = [], []
     for fold in _folds(outcome):
         time, event = fold["time"].to_numpy(float), fold["event"].to_numpy(np.int32)
-        if (time[event == 1] < time.max()).any():
+        if (time[event == 1] < time.max()).any() and curves.loc[fold.index].notna().any(axis=None):
             # An event is judged at the next point of the grid, by which the curves have begun to part.
             steps = np.searchsorted(curves.columns, time).clip(max=curves.shape[1] - 1)
             survival = np.ascontiguousarray(curves.loc[fold.index].ffill(axis=1).to_numpy().T)

@@ -15,6 +15,7 @@ from stratify.functional.cox_path import event_folds
 from stratify.methods.risk.clinical import ClinicalCox
 from stratify.methods.risk.cox_members import Folds, ridge_member, sparse_member
 from stratify.methods.risk.cox_stack import fit_stack
+from stratify.methods.risk.formula import Formula
 from stratify.methods.risk.panel import fit_panels
 from stratify.methods.risk.risk_model import LEAST_SPREAD, N_FOLDS, RiskModel
 from stratify.nn.risk import NestedPanels, OmicCox, StackedCox
@@ -86,6 +87,10 @@ class CoxRisk(RiskModel):
 
     def feature_effects(self) -> pd.DataFrame:
         return _strongest_first(self.coefficients_)
+
+    def formula(self) -> Formula:
+        parts = self.preprocessor_, self.network_, self._covariates(), self.baseline_
+        return Formula.of(*parts, self.risk_tertiles_, self.time_unit_)
 
     def describe(self) -> str:
         text = (

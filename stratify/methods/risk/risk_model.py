@@ -20,6 +20,7 @@ from stratify.errors import InputError
 from stratify.functional.concordance import concordance_index
 from stratify.methods.estimator import Estimator, refuse_y
 from stratify.methods.risk.clinical import ClinicalCox
+from stratify.methods.risk.formula import Formula
 from stratify.methods.risk.strata import stratum_names, training_strata
 from stratify.nn.risk import BaselineHazard
 
@@ -68,6 +69,10 @@ class RiskModel(Estimator):
 
     def explain(self, data: Any, top: int = 10, **options: Any) -> pd.DataFrame | None:
         """Hook: rows of omic, feature and contribution, indexed by patient, that add up to each log risk."""
+        return None
+
+    def formula(self) -> Formula | None:
+        """Hook: the whole model written out, from raw values to risk and survival."""
         return None
 
     def log_risk_by_panel_size(self, prepared: Prepared) -> dict[int, Tensor] | None:

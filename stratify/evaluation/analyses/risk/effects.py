@@ -1,4 +1,4 @@
-"""The features that move the risk most, for a model that can tell."""
+"""The covariates and the features that move the risk most, for a model that can tell."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -10,6 +10,7 @@ from stratify.evaluation.analysis import Analysis
 from stratify.evaluation.blocks import Blocks, NamedFigure, Plot
 
 FEATURES_SHOWN = 15
+MAX_WHOLE = 30  # a panel of up to this size is drawn whole
 
 
 @dataclass
@@ -28,13 +29,24 @@ class FeatureEffects(Analysis[RiskStudy]):
         return {"coefficients": self.table}
 
     def blocks(self) -> Blocks:
-        shown = self.table.head(FEATURES_SHOWN).query("log_hazard_ratio != 0")
-        if shown.empty or not self.found_signal:
+        effects = self.table.query("log_hazard_ratio != 0")
+        is_covariate = effects["omic"] == "clinical"
+        features = effects[~is_covariate] if self.found_signal else effects[:0]
+        is_whole = len(features) <= MAX_WHOLE
+        shown = pd.concat(
+            [effects[is_covariate].head(MAX_WHOLE), features if is_whole else features.head(FEATURES_SHOWN)]
+        )
+        if shown.empty:
             return []
         label = "Log hazard ratio per standard deviation"
         draw = NamedFigure("plot_effects", table=shown, column="log_hazard_ratio", label=label)
-        caption = (
-            "The strongest features of the fit on all training patients. Correlated features share their effect, "
-            "so each is small, and none is a tested association."
-        )
+        caption = "The fit on all training patients."
+        if is_covariate.any():
+            caption += " A level of a covariate is set against the commonest one."
+        if not is_whole:
+            caption += (
+                f" These are the strongest of {len(features):,} features: correlated ones share their effect."
+            )
+        if len(features):
+            caption += " No feature's bar is a tested association."
         return [Plot("coefficients", draw, caption, (2.8, 0.17 * len(shown) + 0.3))]

@@ -30,7 +30,7 @@ class Endpoint(Analysis[RiskStudy]):
 
     @classmethod
     def run(cls, study: RiskStudy) -> Self | None:
-        trained_on = getattr(study.model, "endpoint_", None)
+        trained_on = study.model.endpoint_
         endpoint = (study.outcome is not None and study.cohort.endpoint) or trained_on
         return cls(endpoint, trained_on) if endpoint else None
 

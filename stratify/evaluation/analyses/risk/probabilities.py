@@ -27,6 +27,7 @@ class Probabilities(Analysis[RiskStudy]):
     slope: list[float]  # over all follow-up, with its interval
     by_time: pd.DataFrame  # a row per fixed time
     calibration: pd.DataFrame  # a row per fixed time and bin of patients
+    n_scored: int
     unit: str | None
 
     @classmethod
@@ -34,6 +35,13 @@ class Probabilities(Analysis[RiskStudy]):
         if (outcome := study.outcome) is None:
             return None
         brier = _brier_table(study, outcome, None)
+        if (strata := study.model.baseline_.strata) and not (
+            "stratum" in outcome and outcome["stratum"].isin(strata).all()
+        ):
+            study.notes.append(
+                f"Probabilities are judged only for patients whose {study.model.strata} training had: the others "
+                "have no baseline hazard."
+            )
         if brier.empty:
             return None
         times, log_risk = study.fixed_times, np.log(study.patients["risk"])
@@ -62,6 +70,7 @@ class Probabilities(Analysis[RiskStudy]):
             slope=calibration_slope(outcome, log_risk),
             by_time=pd.DataFrame.from_dict(rows, orient="index").rename_axis("at"),
             calibration=pd.concat(bins, names=["at", None]).droplevel(1) if bins else pd.DataFrame(),
+            n_scored=len(outcome),
             unit=study.unit,
         )
 
@@ -83,8 +92,11 @@ class Probabilities(Analysis[RiskStudy]):
         answer: list[Text] = []
         if len(self.by_time):
             last = self.by_time.iloc[-1]
+            whom = "the patients"
+            if last["patients"] < self.n_scored:
+                whom = f"the {last['patients']:,.0f} patients whose stratum is followed that long"
             answer.append(
-                f"At {last.name}, the model predicts that {last['predicted']:.0%} are free of the event, and "
+                f"At {last.name}, the model predicts that {last['predicted']:.0%} of {whom} are free of the event, and "
                 f"{last['observed']:.0%} are."
             )
         slope, lower, upper = self.slope

@@ -153,8 +153,9 @@ class Ranking(Analysis[RiskStudy]):
         draw = NamedFigure(
             "plot_forest", table=table, columns=list(table), label=label, reference=0.5, log=False
         )
-        over_time = format_value(self.time_dependent_concordance)
-        caption = f"Harrell's C. The model's time-dependent concordance is {over_time}."
+        caption = "Harrell's C."
+        if pd.notna(over_time := self.time_dependent_concordance):
+            caption += f" The model's time-dependent concordance is {format_value(over_time)}."
         if "combined" in names and len(table) > 1:
             caption += " The last row multiplies the hazards of the two above."
         return Plot("concordance", draw, caption, (2.0, 0.3 * len(table) + 0.2))

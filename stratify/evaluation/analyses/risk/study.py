@@ -52,13 +52,26 @@ class Prediction:
         if (clinical_model := model.clinical_model_) and clinical_model.applies_to(prepared.clinical):
             table["clinical_risk"] = clinical_model(prepared.clinical).exp().cpu().numpy()
             baselines["clinical_risk"] = clinical_model.baseline
-        return cls(table, baselines, drivers, None)
+        if (without := model.log_risk_without_priors(prepared)) is not None:
+            table["risk_without_priors"] = without.exp().cpu().numpy()
+        if (strata := model.strata_of(prepared)) is not None and strata.notna().any():
+            table["stratum"] = strata
+        panels = None
+        if by_size := model.log_risk_by_panel_size(prepared):
+            panels = pd.DataFrame(
+                {size: values.cpu().numpy() for size, values in by_size.items()}, table.index
+            )
+            panels = panels.rename(columns={max(by_size): "all"})  # folds differ in their usable features
+        return cls(table, baselines, drivers, panels)
 
     def curves(self, column: str, times: pd.Index) -> pd.DataFrame:
+        """NaN past the training follow-up, and for a patient whose stratum has no baseline hazard."""
         baseline = self.baselines[column]
+        strata = self.table.get("stratum", pd.Series(None, self.table.index, object))
         log_risk = baseline.times.new_tensor(np.log(self.table[column].to_numpy()))
-        survival = baseline(log_risk, baseline.times.new_tensor(times.to_numpy()))
-        return pd.DataFrame(survival.cpu().numpy(), self.table.index, times)
+        survival = baseline(log_risk, baseline.times.new_tensor(times.to_numpy()), strata)
+        curves = pd.DataFrame(survival.cpu().numpy(), self.table.index, times)
+        return curves.where(strata.isin(baseline.strata), axis=0) if baseline.strata else curves
 
 
 @dataclass(kw_only=True)
