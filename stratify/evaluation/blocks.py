@@ -34,6 +34,7 @@ class Table:
     caption: str = ""
     max_rows: int = 30
     folded: bool = False
+    keep_grid: bool = False  # on a phone it scrolls sideways, where a wide table would become a list
 
 
 @dataclass
@@ -72,6 +73,13 @@ class Folded:
 Text = str | Caution
 Block = Text | Plot | Table | Code | Card | Folded
 Blocks = Sequence[Block | None]  # the report leaves out None, empty text and tables without rows
+
+
+def matrix_size(matrix: pd.DataFrame, height: float = 0.0) -> tuple[float, float]:
+    """The size of a plot with a named row and column for each of the matrix's, of about this height if it fits."""
+    n_rows, n_columns = matrix.shape
+    row = min(max(height / n_rows, 0.14), 0.35)
+    return min(max(0.2 * n_columns, min(0.4 * n_columns, 1.8)), 6.0), row * n_rows + 0.1
 
 
 def survival_curves(outcome: pd.DataFrame, unit: str | None, title: str, p: float | str = "") -> NamedFigure:

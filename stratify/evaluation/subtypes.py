@@ -18,9 +18,11 @@ from stratify.data.prepare.preprocessor import Preprocessor
 from stratify.data.wording import count, examples
 from stratify.errors import InputError
 from stratify.evaluation.analyses.subtyping.by_k import ByK
+from stratify.evaluation.analyses.subtyping.cards import Cards
 from stratify.evaluation.analyses.subtyping.clinical import ClinicalAssociation
 from stratify.evaluation.analyses.subtyping.confounders import Confounders
 from stratify.evaluation.analyses.subtyping.crosstabs import Crosstabs
+from stratify.evaluation.analyses.subtyping.heatmaps import Heatmaps
 from stratify.evaluation.analyses.subtyping.importance import Importance
 from stratify.evaluation.analyses.subtyping.known_labels import KnownLabels
 from stratify.evaluation.analyses.subtyping.markers import Markers
@@ -33,6 +35,7 @@ from stratify.evaluation.analyses.subtyping.stability import SubtypeStability
 from stratify.evaluation.analyses.subtyping.study import SubtypeStudy
 from stratify.evaluation.analyses.subtyping.survival import SurvivalComparison
 from stratify.evaluation.analyses.subtyping.survival_by_column import SurvivalByColumn
+from stratify.evaluation.analyses.subtyping.table_one import TableOne
 from stratify.evaluation.analysis import Analysis
 from stratify.evaluation.evidence import Evidence
 from stratify.evaluation.options import EvidenceOptions
@@ -53,14 +56,17 @@ ANALYSES: tuple[type[Analysis[SubtypeStudy]], ...] = (
     SurvivalByColumn,
     ByK,
     Confounders,
+    Crosstabs,
     KnownLabels,
     ClinicalAssociation,
-    Crosstabs,
+    TableOne,
     Importance,
     Markers,
-    Pathways,
     Mutations,
+    Heatmaps,
+    Pathways,
     OmicSubsets,
+    Cards,
 )
 
 
@@ -102,7 +108,11 @@ class SubtypeEvidence(Evidence):
 
     @property
     def profiles(self) -> pd.DataFrame:
-        return found.profiles if (found := self.result(Markers)) else pd.DataFrame()
+        return found.profiles if (found := self.result(Heatmaps)) else pd.DataFrame()
+
+    @property
+    def calls(self) -> pd.DataFrame:
+        return found.calls if (found := self.result(Heatmaps)) else pd.DataFrame()
 
     @property
     def tracks(self) -> pd.DataFrame:

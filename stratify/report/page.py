@@ -15,7 +15,7 @@ import jinja2
 import pandas as pd
 
 from stratify import __version__
-from stratify.evaluation.blocks import Block, Blocks, Folded, NamedFigure, Plot, Table, Text
+from stratify.evaluation.blocks import Block, Blocks, Card, Folded, NamedFigure, Plot, Table, Text
 from stratify.evaluation.file_names import unused_name
 from stratify.evaluation.text import format_p, format_value
 from stratify.report.privacy import Redactor
@@ -38,8 +38,11 @@ class Section:
 
     @property
     def runs(self) -> list[tuple[str, list[Block | None]]]:
-        """The blocks with neighbours of one type together, so that figures can stand side by side."""
-        shown = filter(_has_content, self.blocks)
+        """The blocks with neighbours of one type together, so that figures can stand side by side.
+
+        Cards come first, and what is folded last.
+        """
+        shown = sorted(filter(_has_content, self.blocks), key=_place)
         return [(kind, list(run)) for kind, run in groupby(shown, lambda block: type(block).__name__)]
 
 
@@ -119,6 +122,12 @@ def _has_content(block: Any) -> bool:
     if isinstance(block, Folded):
         return any(map(_has_content, block.blocks))
     return not block.frame.empty if isinstance(block, Table) else bool(block)
+
+
+def _place(block: Any) -> int:
+    if isinstance(block, Folded):
+        return 1 if isinstance(block.blocks[0], Card) else 3
+    return 0 if isinstance(block, Card) else 3 if isinstance(block, Table) and block.folded else 2
 
 
 def _plots(blocks: Blocks) -> Iterator[Plot]:

@@ -55,7 +55,7 @@ def color(position: int) -> str:
     return to_hex((red, green, blue))
 
 
-def plain(text: Any, width: int = 28) -> str:
+def plain(text: Any, width: int = 44) -> str:
     """Users' text for a figure: on one line, shortened, and never read as mathematics."""
     return shorten("".join(c if c.isprintable() else " " for c in str(text)), width).replace("$", r"\$")
 
@@ -78,8 +78,9 @@ def legend_above(
     )
 
 
-def width_in_points(ax: Axes) -> float:
-    return 72 * ax.get_position(original=True).width * ax.figure.bbox.width / ax.figure.dpi
+def size_in_points(ax: Axes) -> tuple[float, float]:
+    width, height = 72 * ax.get_position(original=True).size * ax.figure.bbox.size / ax.figure.dpi
+    return width, height
 
 
 def render(

@@ -82,7 +82,7 @@ def test_the_full_report_has_every_section_and_figure(cohort, model):
     assert {name.removesuffix(".svg") for name in report.figures} == {
         *("similarity", "embedding", "principal_components", "single_cluster", "k_selection"),
         *("silhouette_by_iteration", "kaplan_meier", "kaplan_meier_stage", "kaplan_meier_age"),
-        *("hazard_ratios", "omic_contributions", "feature_importance", "markers"),
+        *("hazard_ratios", "omic_contributions", "feature_importance", "markers", "known_labels"),
     }
     assert "(iCluF) [1]" in report.methods and "<li>Shakyawar" in report.html
     assert settings == dict(mpl.rcParams)
@@ -94,7 +94,7 @@ def test_the_page_holds_no_script_and_asks_for_nothing(hostile):
     addresses = [value for _, attrs in tags for name, value in attrs.items() if name in ("src", "href")]
     assert all(address.startswith(("data:", "#")) for address in addresses)
     images = [base64.b64decode(attrs["src"].split(",")[1]) for tag, attrs in tags if tag == "img"]
-    assert images == list(hostile[1].figures.values())
+    assert sorted(images) == sorted(hostile[1].figures.values())
 
 
 def test_names_stay_text_in_figures(hostile):

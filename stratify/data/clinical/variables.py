@@ -103,9 +103,15 @@ def as_variable(column: pd.Series, *, codes: bool = False) -> Variable:
     if _holds_numbers(known):
         return Variable("ordered", as_groups(known))
     ranks = ordered_ranks(known).dropna()
-    # Each rank is named after its shortest spelling, such as "Stage II" for IIA and IIB too.
-    spellings = known[ranks.index].astype(str).groupby(ranks).agg(lambda names: min(names.unique(), key=len))
+    spellings = known[ranks.index].astype(str).groupby(ranks).agg(_rank_name)
     return Variable("ordered", as_groups(ranks).cat.rename_categories(list(spellings)))
+
+
+def _rank_name(spellings: pd.Series) -> str:
+    """The name of a rank's spellings together: "Stage II" for Stage IIA and Stage IIB."""
+    shortest = min(spellings.unique(), key=len)
+    stem = re.sub(r"(?i)(?<=[iv\d])[a-d]\d?$", "", shortest)
+    return stem if spellings.str.casefold().nunique() > 1 else shortest
 
 
 def _rank(level: object) -> float:

@@ -84,3 +84,8 @@ class Space:
         """Principal components of the sampled patients, for pictures."""
         omics_held = self.present.sum(1, keepdim=True).clamp(min=1)
         return leading_scores(self.grams.sum(0), count) / omics_held
+
+    def variance_shares(self, components: Tensor) -> Tensor:
+        """The share of the total variance that lies along each of `components`."""
+        scores = components * self.present.sum(1, keepdim=True).clamp(min=1)
+        return scores.square().sum(0) / self.grams.sum(0).trace().clamp(min=1e-30)

@@ -9,10 +9,10 @@ from stratify.report.figures.clusters import (
 )
 from stratify.report.figures.drivers import (
     plot_importance,
-    plot_markers,
     plot_mutations,
     plot_omic_contributions,
 )
+from stratify.report.figures.heatmaps import plot_known_labels, plot_markers, plot_oncoprint, plot_pathways
 from stratify.report.figures.risk import (
     plot_brier,
     plot_calibration,
@@ -32,10 +32,13 @@ __all__ = [
     "plot_importance",
     "plot_k_selection",
     "plot_kaplan_meier",
+    "plot_known_labels",
     "plot_markers",
     "plot_mutations",
     "plot_omic_contributions",
+    "plot_oncoprint",
     "plot_panel_sizes",
+    "plot_pathways",
     "plot_silhouette_by_iteration",
     "plot_similarity",
     "plot_single_cluster",

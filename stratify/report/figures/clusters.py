@@ -1,27 +1,23 @@
 """Pictures of the subtypes themselves, and of how well they hold."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 import torch
 from matplotlib.axes import Axes
-from matplotlib.colors import to_rgb
-from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
 
 from stratify.data.clinical.groups import as_groups
 from stratify.evaluation.analyses.subtyping.single_cluster import SingleClusterTest
+from stratify.report.figures.annotation import color_bar, draw_keys, frame, subtype_header
 from stratify.report.style import (
-    FAINT,
     GREY,
     INK,
     PALETTE,
     SEQUENTIAL,
     color,
     legend_above,
-    plain,
-    width_in_points,
 )
 
 MAX_PIXELS = 400
@@ -42,58 +38,64 @@ def plot_similarity(ax: Axes, similarity: pd.DataFrame, labels: pd.Series) -> Ax
     top = np.percentile(pixels, 98)
     top = top if top > pixels.min() else pixels.max()
     image = ax.imshow(pixels, SEQUENTIAL, vmax=top, extent=(0, n, n, 0), interpolation="none")
-    subtype_strip(ax, groups.iloc[order], top=-0.05 * n, bottom=-0.01 * n)
-    ax.set(xlim=(0, n), ylim=(n, -0.05 * n), xticks=[], yticks=[], xlabel="Patients", ylabel="Patients")
-    ax.spines[:].set_visible(False)
+    draw_keys(ax, subtype_header(ax, groups.iloc[order], top=-0.05 * n, bottom=-0.01 * n))
+    frame(ax, n, -0.05 * n, n)
+    ax.set_aspect("equal")
     color_bar(ax, image, "Similarity")
     return ax
 
 
-def subtype_strip(ax: Axes, groups: pd.Series, top: float, bottom: float) -> None:
-    """A band of colour along sorted, categorical groups, with each name that has room above it."""
-    codes, n = groups.cat.codes.to_numpy(), len(groups)
-    strip(ax, codes, [color(code) for code in range(len(groups.cat.categories))], top, bottom)
-    width = width_in_points(ax)
-    for code, start, size in zip(*np.unique(codes, return_index=True, return_counts=True), strict=True):
-        name, room = str(groups.cat.categories[code]), int(size / n * width / 5.2)
-        if room >= min(len(name), 4):
-            ax.annotate(
-                plain(name, room), (start + size / 2, top), (0, 2), textcoords="offset points",
-                ha="center", va="bottom", fontsize=8, annotation_clip=False,
-            )  # fmt: skip
+def plot_embedding(
+    ax: Axes, embedding: pd.DataFrame, labels: pd.Series, *, variance: Sequence[float] = ()
+) -> Axes:
+    """Patients as points, or as a histogram if the embedding has room for one direction only.
 
-
-def strip(ax: Axes, codes: np.ndarray, colors: list[Any], top: float, bottom: float) -> None:
-    """One cell per code, in data coordinates. A missing value, coded -1, is pale grey."""
-    cells = np.array([to_rgb(shade) for shade in (*colors, FAINT)])[codes]
-    ax.imshow(cells[None], extent=(0, len(codes), bottom, top), aspect=ax.get_aspect(), interpolation="none")
-
-
-def color_bar(ax: Axes, image: AxesImage, label: str) -> None:
-    bar = ax.figure.colorbar(image, cax=ax.inset_axes((1.03, 0, 0.03, 0.45)), ticks=MaxNLocator(3))
-    bar.set_label(label, fontsize=8)
-    bar.ax.spines[:].set_visible(False)
-
-
-def plot_embedding(ax: Axes, embedding: pd.DataFrame, labels: pd.Series, *, axis_name: str = "Axis") -> Axes:
-    """Patients as points. An embedding with over two columns is shown along its two widest directions."""
+    An embedding with over two columns is shown along its two widest directions. `variance` holds the shares of
+    two principal components.
+    """
     points, groups = embedding.to_numpy(float), as_groups(labels).loc[embedding.index]
+    levels, codes = groups.cat.categories, groups.cat.codes.to_numpy()
+    columns = max(1, 40 // (6 + max(len(str(name)) for name in levels)))
+    if not variance and (line := _along_one_direction(points)) is not None:
+        edges = np.histogram_bin_edges(line, 30)
+        heights = np.cumsum(
+            [0 * edges[1:], *(np.histogram(line[codes == c], edges)[0] for c in range(len(levels)))], 0
+        )
+        bars = [
+            ax.stairs(heights[c + 1], edges, baseline=heights[c], fill=True, color=color(c))
+            for c in range(len(levels))
+        ]
+        legend_above(ax, bars, levels, columns)
+        ax.set(xticks=[], xlabel="Position in the embedding", ylabel="Patients")
+        return ax
     if points.shape[1] > 2:
         points = points - points.mean(0)
         points = points @ np.linalg.eigh(points.T @ points).eigenvectors[:, :-3:-1]
-    x, y = np.pad(points, ((0, 0), (0, 2 - points.shape[1]))).T
-    levels, size, handles = groups.cat.categories, float(np.clip(50 / len(x) ** 0.5, 2, 5)), []
+    (x, y), size, handles = points.T, float(np.clip(50 / len(points) ** 0.5, 2, 5)), []
     for code in range(len(levels)):
-        rows = groups.cat.codes.to_numpy() == code
         marker = MARKERS[(code + code // len(PALETTE)) % len(MARKERS)]  # shades of one colour differ in shape
         handles += ax.plot(
-            x[rows], y[rows], marker, color=color(code), markersize=size,
+            x[codes == code], y[codes == code], marker, color=color(code), markersize=size,
             markeredgewidth=0, alpha=0.85, rasterized=len(x) > MAX_VECTOR_POINTS,
         )  # fmt: skip
-    columns = max(1, 40 // (6 + max(len(str(name)) for name in levels)))
-    legend_above(ax, handles, levels, columns, markerscale=6 / size)
-    ax.set(xticks=[], yticks=[], xlabel=f"{axis_name} 1", ylabel=f"{axis_name} 2")
+    legend_above(ax, handles, levels, max(columns, len(levels) // 10), markerscale=6 / size)
+    names = [f"PC{place + 1} ({share:.1%} of variance)" for place, share in enumerate(variance)] or [
+        "Axis 1",
+        "Axis 2",
+    ]
+    ax.set(xticks=[], yticks=[], xlabel=names[0], ylabel=names[1])
     return ax
+
+
+def _along_one_direction(points: np.ndarray) -> np.ndarray | None:
+    """Each point's position, if all lie on a line or, as a spectral embedding of two subtypes does, on a circle."""
+    if points.shape[1] == 1:
+        return points[:, 0]
+    if points.shape[1] == 2 and np.ptp(np.hypot(*points.T)) < 1e-3 * np.abs(points).max():
+        directions = points @ [1, 1j]
+        return np.angle(directions * directions.mean().conjugate())
+    vectors, lengths, _ = np.linalg.svd(points - points.mean(0), full_matrices=False)
+    return vectors[:, 0] if len(lengths) < 2 or lengths[1] <= 1e-3 * lengths[0] else None
 
 
 def plot_k_selection(ax: Axes, by_k: pd.DataFrame, chosen: int, scores: pd.Series | None = None) -> Axes:

@@ -1,87 +1,14 @@
 """Pictures of the features and omics that tell the subtypes apart."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
-from matplotlib.textpath import text_to_path
 from matplotlib.ticker import PercentFormatter
-from matplotlib.transforms import ScaledTranslation
 
-from stratify.data.clinical.groups import as_groups
-from stratify.report.figures.clusters import color_bar, strip, subtype_strip
-from stratify.report.style import DIVERGING, GREY, SEQUENTIAL, color, legend_above, plain, width_in_points
+from stratify.report.style import GREY, color, legend_above, plain
 
-TRACK_STEP = 1.2
 NAMED_MUTATIONS = 8
-
-
-def plot_markers(
-    ax: Axes, profiles: pd.DataFrame, labels: pd.Series, tracks: pd.DataFrame | None = None
-) -> Axes:
-    """A heatmap of z-scores (features by patients) under a track for each column of `tracks`."""
-    groups = as_groups(labels).loc[profiles.columns].sort_values(kind="stable")
-    n_features, n = profiles.shape
-    image = ax.imshow(
-        profiles[groups.index].to_numpy(float), DIVERGING, vmin=-2.5, vmax=2.5,
-        extent=(0, n, n_features, 0), aspect="auto", interpolation="none",
-    )  # fmt: skip
-    names = [
-        f"{plain(name[1], 20)} ({plain(name[0], 12)})" if isinstance(name, tuple) else plain(name)
-        for name in profiles.index
-    ]
-    places, keys = list(np.arange(n_features) + 0.5), []
-    columns = [] if tracks is None else list(tracks.items())
-    top = -TRACK_STEP * (len(columns) + 1) - 0.2
-    for row, (name, column) in enumerate(columns, start=1):
-        levels = as_groups(column)
-        shades = _track_colors(levels, len(groups.cat.categories))
-        place = top + row * TRACK_STEP
-        strip(ax, levels.cat.codes.loc[groups.index].to_numpy(), shades, place, place + 1)
-        keys.append((name, levels.cat.categories, shades))
-        names.append(plain(name))
-        places.append(place + 0.5)
-    subtype_strip(ax, groups, top, top + 1)
-    ax.vlines(np.flatnonzero(np.diff(groups.cat.codes)) + 1, top, n_features, color="white", linewidth=1)
-    ax.set_yticks([*places, top + 0.5], [*names, "subtype"], fontsize=7)
-    ax.set(xlim=(0, n), ylim=(n_features, top), xticks=[])
-    ax.tick_params(length=0)
-    ax.spines[:].set_visible(False)
-    color_bar(ax, image, "z-score")
-    _track_keys(ax, keys)
-    return ax
-
-
-def _track_colors(levels: pd.Series, n_subtypes: int) -> list[Any]:
-    count = len(levels.cat.categories)
-    if levels.cat.ordered:
-        return list(SEQUENTIAL(np.linspace(0.2, 1, count)))
-    return [color((n_subtypes + place) % 10) for place in range(count)]  # away from the subtypes' colours
-
-
-def _track_keys(ax: Axes, keys: list[tuple[Any, pd.Index, list[Any]]]) -> None:
-    """Under the axis, a line for each track with its levels' colours, wrapped at the axis's width."""
-    line, room = 0, width_in_points(ax)
-
-    def write(text: str, x: float, **style: Any) -> None:
-        offset = ScaledTranslation(x / 72, -(14 + 10 * line) / 72, ax.figure.dpi_scale_trans)
-        ax.text(0, 0, text, transform=ax.transAxes + offset, fontsize=7, **style)
-
-    for name, levels, shades in keys:
-        write(plain(name), -4, ha="right", fontweight="bold")
-        x = 0.0
-        for level, shade in zip(levels, shades, strict=True):
-            label = plain(level, 36)
-            width = 18 + text_to_path.get_text_width_height_descent(label, FontProperties(size=7), False)[0]
-            if x and x + width > room:
-                x, line = 0, line + 1
-            write("\N{BLACK SQUARE}", x, color=shade)
-            write(label, x + 9)
-            x += width
-        line += 1
 
 
 def plot_omic_contributions(ax: Axes, contributions: pd.DataFrame, weights: pd.Series | None = None) -> Axes:
@@ -129,7 +56,7 @@ def plot_mutations(ax: Axes, frequencies: pd.DataFrame) -> Axes:
     # The names stand in a column at the side, where they cannot cover each other.
     for place, row in enumerate(named[np.argsort(-poor[named])]):
         ax.annotate(
-            plain(frequencies["feature"].iloc[row], 18), (good[row], poor[row]), (1.04, 0.9 - 0.11 * place),
+            plain(frequencies["feature"].iloc[row]), (good[row], poor[row]), (1.04, 0.9 - 0.11 * place),
             textcoords="axes fraction", va="center", fontsize=7,
             arrowprops={"arrowstyle": "-", "linewidth": 0.4, "color": GREY, "relpos": (0, 0.5)},
         )  # fmt: skip

@@ -17,7 +17,7 @@ from stratify.evaluation.text import format_p, format_value
 from stratify.report.style import FAINT, GREY, INK, LOW_TO_HIGH, color, legend_above, plain
 
 MAX_BANDS = 3  # more confidence bands than this hide each other
-MAX_POINTS = 400  # per curve: finer steps cannot be seen, and would bloat the file
+MAX_POINTS = 200  # per curve: finer steps cannot be seen, and would bloat the file
 ROW_POINTS = 11
 # With fewer at risk a curve is mostly noise: the first ends one curve, the second the time axis.
 FEW_IN_GROUP, FEW_IN_ALL = 5, 50

@@ -11,7 +11,7 @@ from stratify.data.clinical.variables import Variable, as_variable
 from stratify.evaluation.analyses.subtyping.crosstabs import tabulated_columns
 from stratify.evaluation.analyses.subtyping.study import CLINICAL, MEANING, SubtypeStudy
 from stratify.evaluation.analysis import Analysis
-from stratify.evaluation.blocks import Block, Blocks, Table
+from stratify.evaluation.blocks import Block, Blocks, Folded, Table
 from stratify.evaluation.statistics.association import adjust_p, agreement, associate
 from stratify.evaluation.summary import LABEL
 from stratify.evaluation.text import count, join
@@ -27,6 +27,8 @@ class ClinicalAssociation(Analysis[SubtypeStudy]):
     paragraph = MEANING
 
     table: pd.DataFrame
+    tested: dict[str, Variable]  # the columns that could be tested, in the clinical table's order
+    notable: list[str]  # the label, those asked for, the usual covariates, then those that differ
     tracks: pd.DataFrame  # the columns that are worth drawing above a heatmap of patients
 
     @classmethod
@@ -42,7 +44,8 @@ class ClinicalAssociation(Analysis[SubtypeStudy]):
         table = clinical_association(variables, study.labels, study.options.seed)
         wanted = [*tabulated_columns(study), *usual_covariates(clinical), *_associated(table)]
         candidates = {name: variables[name] for name in wanted if name in variables}
-        return cls(table, _tracks(candidates, study.labels.index))
+        tested = {name: v for name, v in variables.items() if "p" in table and pd.notna(table["p"][name])}
+        return cls(table, tested, list(candidates), _tracks(candidates, study.labels.index))
 
     def tables(self) -> dict[str, pd.DataFrame]:
         return {"clinical_association": self.table}
@@ -61,9 +64,9 @@ class ClinicalAssociation(Analysis[SubtypeStudy]):
             blocks.append(Table(tested, caption, 20))
         if "note" in self.table:
             untested = self.table.dropna(subset="note")[["patients", "note"]]
-            caption = f"{count(len(untested), 'column')} could not be tested"
-            blocks.append(Table(untested, caption, 200, folded=True))
-        return blocks
+            caption = f"{count(len(untested), 'column')} could not be tested."
+            blocks.append(Table(untested, caption, 200))
+        return [Folded("Tests of each clinical column", blocks)]
 
     def methods(self, cited: str) -> str:
         if "test" not in self.table:

@@ -7,7 +7,6 @@ import pandas as pd
 
 from stratify.data.clinical.columns import find_column
 from stratify.data.clinical.variables import as_variable
-from stratify.evaluation.analyses.subtyping.known_labels import KnownLabels
 from stratify.evaluation.analyses.subtyping.study import CLINICAL, SubtypeStudy
 from stratify.evaluation.analysis import Analysis
 from stratify.evaluation.blocks import Blocks, Table
@@ -20,7 +19,6 @@ class Crosstabs(Analysis[SubtypeStudy]):
     section = CLINICAL
 
     counts: dict[str, pd.DataFrame]  # by clinical column
-    known: KnownLabels | None
 
     @classmethod
     def run(cls, study: SubtypeStudy) -> Self | None:
@@ -29,20 +27,17 @@ class Crosstabs(Analysis[SubtypeStudy]):
             levels = as_variable(find_column(study.cohort.clinical, name), codes=name == LABEL).levels()
             if len(levels):
                 counts[name] = _cross_table(levels, study.labels)
-        return cls(counts, study.result(KnownLabels)) if counts else None
+        return cls(counts) if counts else None
 
     def tables(self) -> dict[str, pd.DataFrame]:
         return dict(zip(names_for_columns("crosstab", self.counts), self.counts.values(), strict=True))
 
     def blocks(self) -> Blocks:
-        return [Table(counts, self._caption(name), 40) for name, counts in self.counts.items()]
-
-    def _caption(self, name: str) -> str:
-        caption = f"Patients by {name} (rows) and subtype (columns)."
-        if name != LABEL or (known := self.known) is None:
-            return caption
-        scores = f"ARI {known.ari:.2f}, NMI {known.nmi:.2f}, Fowlkes-Mallows {known.fowlkes_mallows:.2f}."
-        return f"{caption} {scores}"
+        return [
+            Table(counts, f"Patients by {name} (rows) and subtype (columns).", 40, keep_grid=True)
+            for name, counts in self.counts.items()
+            if name != LABEL  # it has a figure
+        ]
 
 
 def tabulated_columns(study: SubtypeStudy) -> list[str]:

@@ -11,10 +11,9 @@ from torch import Tensor
 
 from stratify.data.genes import symbols
 from stratify.data.prepare.prepared import Prepared
-from stratify.evaluation.analyses.subtyping.clinical import ClinicalAssociation
 from stratify.evaluation.analyses.subtyping.study import DRIVERS, SubtypeStudy
 from stratify.evaluation.analysis import Analysis
-from stratify.evaluation.blocks import Blocks, NamedFigure, Plot, Table
+from stratify.evaluation.blocks import Blocks, Folded, Table
 from stratify.evaluation.statistics.association import adjust_p
 
 BLOCK_ELEMENTS = 2**20  # values that are converted to float64 at a time
@@ -27,9 +26,6 @@ class Markers(Analysis[SubtypeStudy]):
 
     differential: pd.DataFrame  # a row for each subtype and feature
     table: pd.DataFrame  # its strongest rows, up and down
-    profiles: pd.DataFrame  # z-scores of the strongest markers (rows) in the sampled patients
-    labels: pd.Series
-    tracks: pd.DataFrame | None  # clinical columns to draw above them
 
     @classmethod
     def run(cls, study: SubtypeStudy) -> Self | None:
@@ -38,26 +34,19 @@ class Markers(Analysis[SubtypeStudy]):
         differential = differential_features(study.prepared, study.labels)
         if differential.empty or (table := top_markers(differential, study.options.markers)).empty:
             return None
-        clinical = study.result(ClinicalAssociation)
-        profiles = marker_profiles(study.prepared_sample, table)
-        return cls(differential, table, profiles, study.labels, clinical.tracks if clinical else None)
+        return cls(differential, table)
 
     def tables(self) -> dict[str, pd.DataFrame]:
         return {"markers": self.table, "differential": self.differential}
 
     def blocks(self) -> Blocks:
-        draw = NamedFigure("plot_markers", profiles=self.profiles, labels=self.labels, tracks=self.tracks)
-        n_tracks = 1 if self.tracks is None else 1 + self.tracks.shape[1]
-        height = 0.125 * (len(self.profiles) + 1.2 * n_tracks)
-        caption = "Each subtype's strongest markers, with a column per patient. Grey is missing."
         shown = self.table.groupby(["subtype", "direction"], observed=True).head(MARKERS_SHOWN)
         shown = shown.drop(columns=["gene", "t"], errors="ignore")
-        return [
-            Plot("markers", draw, caption, (5, max(height, 1.5))),
-            "A marker's effect size is Cohen's d against all other patients. The p-values of markers are "
-            "descriptive only, because the subtypes were made from the same data.",
-            Table(shown, "Each subtype's top markers, up and down", len(shown), folded=True),
-        ]
+        caption = (
+            "The effect size is Cohen's d against all other patients. The p-values of markers, gene sets and "
+            "alterations are descriptive only, because the subtypes were made from the same data."
+        )
+        return [Folded("Each subtype's top markers", [Table(shown, caption, len(shown))])]
 
     def methods(self, cited: str) -> str:
         return "Markers were ranked by Cohen's d of each subtype against the rest."
@@ -134,22 +123,3 @@ def _one_against_rest(values: Tensor, members: Tensor, present: Tensor) -> dict[
     p = 2 * special.stdtr(float(n) - 2, -t.abs().cpu().numpy())
     columns = {"effect_size": effect, "mean_in": mean_in, "mean_out": mean_out, "t": t}
     return {name: column.float().cpu().numpy() for name, column in columns.items()} | {"p": p}
-
-
-def marker_profiles(prepared: Prepared, markers: pd.DataFrame, n_rows: int = 30) -> pd.DataFrame:
-    """Z-scores of each subtype's strongest markers (rows, by omic and feature) in each patient."""
-    per_subtype = max(1, n_rows // markers["subtype"].nunique())
-    # A feature that marks two subtypes is shown for the one in which it is highest.
-    markers = markers.sort_values("effect_size", ascending=False).drop_duplicates(["omic", "feature"])
-    markers = markers.groupby("subtype", observed=True).head(per_subtype)
-    markers = markers.sort_values(["subtype", "effect_size"], ascending=[True, False])
-    present = dict(zip(prepared.omics, prepared.present.T, strict=True))
-    rows = {
-        (omic, feature): prepared.omics[omic][:, prepared.features[omic].get_loc(feature)]
-        .where(present[omic], torch.nan)
-        .cpu()
-        .numpy()
-        for omic, feature in zip(markers["omic"], markers["feature"], strict=True)
-    }
-    values = pd.DataFrame(rows, index=prepared.patients)
-    return ((values - values.mean()) / values.std()).T

@@ -10,8 +10,9 @@ from stratify.data.cohort import Cohort
 from stratify.evaluation.analyses.subtyping.study import DRIVERS, SubtypeStudy
 from stratify.evaluation.analyses.subtyping.survival import SurvivalComparison
 from stratify.evaluation.analysis import Analysis
-from stratify.evaluation.blocks import Blocks, NamedFigure, Plot, Table
+from stratify.evaluation.blocks import Block, Blocks, Folded, NamedFigure, Plot, Table
 from stratify.evaluation.statistics.association import adjust_p, compare_counts
+from stratify.evaluation.statistics.contrasts import contrast_shares
 from stratify.evaluation.text import join
 
 MAX_FEATURES = 200
@@ -24,6 +25,7 @@ class Mutations(Analysis[SubtypeStudy]):
     section = DRIVERS
 
     by_subtype: pd.DataFrame
+    enrichment: pd.DataFrame  # each subtype against the rest, in the same features
     by_prognosis: pd.DataFrame  # the poor subtypes pooled, against the others; empty without survival
     poor_subtypes: list[object]  # those with more events than expected
 
@@ -35,35 +37,49 @@ class Mutations(Analysis[SubtypeStudy]):
         if not omics or not study.has_groups:
             return None
         by_subtype = mutation_frequencies(cohort, omics, study.labels, seed)
+        if by_subtype.empty:
+            return None
+        enrichment = mutation_enrichment(cohort, by_subtype, study.labels)
         if (survival := study.result(SurvivalComparison)) is None:
-            return cls(by_subtype, pd.DataFrame(), [])
+            return cls(by_subtype, enrichment, pd.DataFrame(), [])
         is_poor = survival.groups["events"] > survival.groups["expected_events"]
         subtypes = survival.outcome["group"] if survival.is_cross_fitted else study.labels
         prognosis = subtypes.astype(object).map(is_poor.map({False: "good", True: "poor"}).to_dict())
         by_prognosis = mutation_frequencies(cohort, omics, prognosis.dropna().astype(PROGNOSIS), seed)
-        return cls(by_subtype, by_prognosis, list(is_poor.index[is_poor]))
+        return cls(by_subtype, enrichment, by_prognosis, list(is_poor.index[is_poor]))
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        return {"mutations": self.by_subtype, "mutations_by_prognosis": self.by_prognosis}
+        return {
+            "mutations": self.by_subtype,
+            "mutation_enrichment": self.enrichment,
+            "mutations_by_prognosis": self.by_prognosis,
+        }
 
     def blocks(self) -> Blocks:
-        caption = (
-            "The commonest 0/1 features, by subtype. Like those of markers, these p-values are descriptive."
-        )
-        by_subtype = Table(self.by_subtype, caption, 15)
-        if self.by_prognosis.empty:
-            return [by_subtype]
-        poor = join(self.poor_subtypes)
-        caption = (
-            f"The same features in the subtypes with more events than expected ({poor}) and in the others."
-        )
-        return [
-            by_subtype,
-            Plot(
-                "mutations", NamedFigure("plot_mutations", frequencies=self.by_prognosis), caption, (2.9, 2.9)
-            ),
-            Table(self.by_prognosis, "Frequencies in the good and poor survival groups", folded=True),
-        ]
+        blocks: list[Block] = [Table(self.by_subtype, "The commonest 0/1 features, by subtype.", 15)]
+        if not self.by_prognosis.empty:
+            poor = join(self.poor_subtypes)
+            caption = f"The same in the subtypes with more events than expected ({poor}) and in the others."
+            draw = NamedFigure("plot_mutations", frequencies=self.by_prognosis)
+            blocks.append(Plot("mutations", draw, caption, (2.9, 2.9)))
+        return [Folded("Alterations by subtype and by prognosis", blocks)]
+
+
+def mutation_enrichment(cohort: Cohort, features: pd.DataFrame, groups: pd.Series) -> pd.DataFrame:
+    """The share of carriers inside and outside each subtype, for each row's omic and feature."""
+    levels, tables = groups.cat.categories, []
+    for omic, names in features.groupby("omic")["feature"]:
+        values = cohort.omics[omic][names]
+        members = np.eye(len(levels))[groups.cat.codes.loc[values.index]]
+        counts = [(flags.to_numpy().T @ members).astype(int) for flags in (values > 0, values.notna())]
+        rows = {
+            "subtype": pd.Categorical.from_codes(np.tile(np.arange(len(levels)), len(names)), levels),
+            "omic": omic,
+            "feature": names.to_numpy().repeat(len(levels)),
+        }
+        tables.append(pd.DataFrame(rows | {name: v.ravel() for name, v in contrast_shares(*counts).items()}))
+    table = pd.concat(tables).dropna(subset="p")
+    return table.assign(p_adjusted=adjust_p(table["p"])).sort_values(["subtype", "p"], ignore_index=True)
 
 
 def mutation_frequencies(cohort: Cohort, omics: list[str], groups: pd.Series, seed: int = 0) -> pd.DataFrame:

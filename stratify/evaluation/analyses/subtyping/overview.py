@@ -8,7 +8,7 @@ import pandas as pd
 from stratify.data.prepare.preprocessor import Preprocessor
 from stratify.evaluation.analyses.subtyping.study import SUBTYPES, VERDICT, SubtypeStudy
 from stratify.evaluation.analysis import Analysis
-from stratify.evaluation.blocks import Block, Blocks, NamedFigure, Plot, Table
+from stratify.evaluation.blocks import Block, Blocks, Folded, NamedFigure, Plot, Table
 from stratify.evaluation.text import count, join, subtype_name
 from stratify.methods.subtyping.subtyper import Subtyper
 
@@ -23,6 +23,7 @@ class Overview(Analysis[SubtypeStudy]):
 
     patients: pd.DataFrame  # subtype, silhouette and the columns that later analyses add
     components: pd.DataFrame  # pc1 and pc2 of the sampled patients
+    variance_shares: list[float]  # of those two
     silhouette: float | None
     sample_clause: str
     preprocessor: Preprocessor
@@ -33,11 +34,11 @@ class Overview(Analysis[SubtypeStudy]):
     def run(cls, study: SubtypeStudy) -> Self:
         space, sampled = study.scorer.space, study.sampled.index
         study.patients["silhouette"] = space.silhouettes(study.labels)
+        components = space.components(2)
         return cls(
             patients=study.patients,
-            components=pd.DataFrame(space.components(2).numpy(), sampled).rename(
-                columns=lambda i: f"pc{i + 1}"
-            ),
+            components=pd.DataFrame(components.numpy(), sampled).rename(columns=lambda i: f"pc{i + 1}"),
+            variance_shares=space.variance_shares(components).tolist(),
             silhouette=study.scores["silhouette"],
             sample_clause=study.sample_clause,
             preprocessor=study.model_input.preprocessor,
@@ -83,36 +84,31 @@ class Overview(Analysis[SubtypeStudy]):
 
     def blocks(self) -> Blocks:
         blocks: list[Block] = []
-        if self.n_sampled < len(self.patients):
-            blocks.append(
-                "Silhouettes, stability, the random forest and the pictures of patients use a random "
-                f"{self.n_sampled:,} of the {len(self.patients):,} patients."
-            )
-        if self.model is not None and self.fitted:
-            blocks += self._pictures_of_fit(self.model)
+        details: list[Block] = []
+        labels, sample = self.patients["subtype"], self.sample_clause
         if self.n_sampled > 2:
-            components, labels = self.components, self.patients["subtype"]
-            caption = "Principal components of the prepared features, which know nothing of the subtypes."
-            draw = NamedFigure("plot_embedding", embedding=components, labels=labels, axis_name="Component")
-            blocks.append(Plot("principal_components", draw, caption, (2.3, 2.4)))
+            caption = (
+                f"Principal components of the prepared features, which know nothing of the subtypes{sample}."
+            )
+            draw = NamedFigure(
+                "plot_embedding", embedding=self.components, labels=labels, variance=self.variance_shares
+            )
+            blocks.append(Plot("principal_components", draw, caption, (2.2, 2.2)))
+        model = self.model if self.fitted else None
+        if model is not None and (similarity := model.similarity_) is not None:
+            caption = f"The method's similarity of {count(len(similarity), 'patient')}, ordered by subtype."
+            draw = NamedFigure("plot_similarity", similarity=similarity, labels=labels)
+            blocks.append(Plot("similarity", draw, caption, (2.2, 2.3)))
+        if model is not None and (embedding := model.embedding_) is not None:
+            embedding = embedding.sample(min(len(embedding), self.n_sampled), random_state=0)
+            caption = "The method's own embedding. It is built to separate the subtypes, so it flatters them."
+            draw = NamedFigure("plot_embedding", embedding=embedding, labels=labels)
+            details.append(Plot("embedding", draw, caption, (2.2, 2.2)))
         caption = "Silhouette runs from -1 to 1, and is small in high dimensions even for clear subtypes."
         if "stability" in self.patients:
             caption += " Stability is the share of resamples in which a patient keeps their subtype."
         table = self.subtypes.dropna(axis=1, how="all")
-        return [*blocks, Table(table, caption, max_rows=len(table))]
-
-    def _pictures_of_fit(self, model: Subtyper) -> list[Plot]:
-        plots, labels = [], self.patients["subtype"]
-        if (similarity := model.similarity_) is not None:
-            caption = f"The method's similarity of {count(len(similarity), 'patient')}, ordered by subtype."
-            draw = NamedFigure("plot_similarity", similarity=similarity, labels=labels)
-            plots.append(Plot("similarity", draw, caption, (2.4, 2.5)))
-        if (embedding := model.embedding_) is not None:
-            embedding = embedding.sample(min(len(embedding), self.n_sampled), random_state=0)
-            caption = "The method's own embedding. It is built to separate the subtypes, so it flatters them."
-            draw = NamedFigure("plot_embedding", embedding=embedding, labels=labels)
-            plots.append(Plot("embedding", draw, caption, (2.3, 2.4)))
-        return plots
+        return [*blocks, Folded("How tight each subtype is", [Table(table, caption, len(table)), *details])]
 
     def citations(self) -> list[str]:
         return [] if self.model is None else list(self.model.citations)

@@ -10,19 +10,19 @@ import pandas as pd
 from scipy import sparse
 
 from stratify.data.genes import entrez_ids, name_key
-from stratify.data.io.gene_sets import HALLMARK, HALLMARK_PAPER, read_gene_sets
+from stratify.data.io.gene_sets import HALLMARK, HALLMARK_PAPER, read_gene_sets, set_title
 from stratify.data.prepare.kinds import GENOMIC_NAME, METHYLATION_NAME
 from stratify.data.prepare.prepared import Prepared
 from stratify.evaluation.analyses.subtyping.study import DRIVERS, SubtypeStudy
 from stratify.evaluation.analysis import Analysis
-from stratify.evaluation.blocks import Blocks, Table
+from stratify.evaluation.blocks import Blocks, Folded, NamedFigure, Plot, Table, matrix_size
 from stratify.evaluation.statistics.association import adjust_p
 from stratify.evaluation.statistics.enrichment import compare_scores, set_scores
 from stratify.evaluation.text import join
 
 LEVEL = 0.05
 MIN_GENES = 10  # of a set among an omic's features, and as many outside it
-SETS_SHOWN = 6
+SETS_SHOWN, SETS_DRAWN = 6, 24
 COLUMNS = ["subtype", "omic", "gene_set", "score", "p", "p_adjusted", "genes"]
 
 
@@ -34,6 +34,7 @@ class Pathways(Analysis[SubtypeStudy]):
     scores: dict[str, pd.DataFrame]  # by omic, the main one first: patients by sets
     skipped: list[str]  # the omics with too few genes
     sources: list[str]
+    measures_activity: bool  # whether the main omic does, as mRNA does and methylation does not
 
     @classmethod
     def run(cls, study: SubtypeStudy) -> Self | None:
@@ -61,7 +62,10 @@ class Pathways(Analysis[SubtypeStudy]):
         table = table.assign(p_adjusted=adjust_p(table["p"])).sort_values(
             "subtype", kind="stable", ignore_index=True
         )
-        return cls(table[COLUMNS], scores, [omic for omic in prepared.omics if omic not in scores], sources)
+        skipped, main = [omic for omic in prepared.omics if omic not in scores], next(iter(scores))
+        return cls(
+            table[COLUMNS], scores, skipped, sources, _distance_from_activity(main, prepared.kinds[main]) < 2
+        )
 
     @property
     def main_omic(self) -> str:
@@ -85,10 +89,31 @@ class Pathways(Analysis[SubtypeStudy]):
         if shown.empty:
             return [f"No gene set differs significantly between the subtypes in {self.main_omic}.{skipped}"]
         caption = (
-            "Each subtype's top gene sets. The score says by how many standard deviations a set's genes are "
-            f"higher than in other patients, beyond the shift of the other genes.{skipped}"
+            f"Gene sets in {self.main_omic}: by how many standard deviations their genes are higher than in other "
+            f"patients, beyond the shift of the other genes. A dot marks an adjusted p under {LEVEL}."
         )
-        return [Table(shown.reset_index(drop=True), caption, len(shown), folded=True)]
+        scores, significant = self.matrices()
+        draw = NamedFigure("plot_pathways", scores=scores, significant=significant)
+        table = Table(shown.reset_index(drop=True), skipped.strip(), len(shown))
+        return [
+            Plot("pathways", draw, caption, matrix_size(scores)),
+            Folded("Each subtype's top gene sets", [table]),
+        ]
+
+    def matrices(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The main omic's scores of each subtype's (columns) top sets (rows), and which are significant."""
+        subtypes, table = (
+            self.table["subtype"].cat.categories,
+            self.table[self.table["omic"] == self.main_omic],
+        )
+        top = pd.concat(self.top(subtype, SETS_DRAWN).reset_index() for subtype in subtypes)
+        names = top.sort_index(kind="stable")["gene_set"].unique()[:SETS_DRAWN]
+        scores, p = (
+            table.pivot(index="gene_set", columns="subtype", values=name).reindex(names, columns=subtypes)
+            for name in ("score", "p_adjusted")
+        )
+        order = np.lexsort([-scores.max(axis=1), scores.fillna(-np.inf).to_numpy().argmax(1)])
+        return scores.iloc[order].rename(index=set_title), p.iloc[order].rename(index=set_title) < LEVEL
 
     def citations(self) -> list[str]:
         return [HALLMARK_PAPER] if HALLMARK in self.sources else []
