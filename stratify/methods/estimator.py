@@ -19,6 +19,7 @@ from stratify.data.wording import count, examples
 from stratify.devices import resolve_device
 from stratify.errors import InputError
 from stratify.functional.sampling import seeded_generator
+from stratify.methods.centroids import Centroids
 from stratify.nn.novelty import Novelty
 from stratify.persistence import folder
 from stratify.storable import argument_attributes, constructor_parameters
@@ -44,6 +45,7 @@ class Estimator(BaseEstimator):
     notes_: list[str]  # what the user should know about the fit
     time_unit_: str | None
     novelty_: Novelty
+    centroids_: Centroids | None = None  # of a model of subtypes
 
     def __init__(
         self, *, adjust: Sequence[str] = (), random_state: int | None = 0, device: str = "auto"
@@ -96,6 +98,8 @@ class Estimator(BaseEstimator):
         prepared = _checked(data, data.preprocessor is self.preprocessor_, self.novelty_.limits.device)
         if is_new and not all(prepared.measured[name].all() for name in prepared.tables):
             self.check_features(prepared)
+        if is_new and self.centroids_ is not None:
+            self.centroids_.check_mix(prepared)
         return prepared
 
     def check_features(self, prepared: Prepared) -> None:

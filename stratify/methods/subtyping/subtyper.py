@@ -15,6 +15,7 @@ from stratify.data.prepare.prepared import Prepared
 from stratify.errors import InputError, whole_number
 from stratify.functional.graphs import LANDMARKS
 from stratify.functional.sampling import sample_rows, seeded_generator
+from stratify.methods.centroids import Centroids
 from stratify.methods.estimator import Estimator, refuse_y
 from stratify.methods.subtyping.assignment import add_assigner, assign, labels_of_all
 from stratify.methods.subtyping.clustering import Clustering, ValuesOfK
@@ -123,6 +124,7 @@ class Subtyper(Estimator):
             raise InputError(f"The data do not hold {found.k} distinct groups of patients. Use a smaller K.")
         self.confidence_ = pd.Series(confidence.clamp(0, 1).tolist(), patients, name="confidence")
         self.n_landmarks_ = len(rows) if len(rows) < len(patients) else None
+        self.centroids_ = Centroids().fit(prepared, self.labels_)
         self._keep_for_report(found, landmarks, rows)
 
         self.notes_ += found.notes

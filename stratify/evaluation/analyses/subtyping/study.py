@@ -12,12 +12,20 @@ from stratify.evaluation.analysis import Study
 from stratify.evaluation.summary import Scorer
 from stratify.methods.subtyping.subtyper import Subtyper
 
+REPLICATION = "Do they replicate?"
 SUBTYPES = "Subtypes"
 REALITY = "Are they real?"
 SURVIVAL = "Survival"
 CLINICAL = "Clinical variables"
 DRIVERS = "What drives them"
-SECTIONS = (SUBTYPES, DRIVERS, SURVIVAL, CLINICAL, REALITY)  # in the report, any others follow these
+SECTIONS = (
+    REPLICATION,
+    SUBTYPES,
+    DRIVERS,
+    SURVIVAL,
+    CLINICAL,
+    REALITY,
+)  # in the report, any others follow these
 
 # The two paragraphs of the report's answer: whether to believe the subtypes, and what they mean.
 VERDICT, MEANING = "verdict", "meaning"

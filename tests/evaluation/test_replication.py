@@ -1,0 +1,60 @@
+"""A model in another cohort: the mix of subtypes that standardizing assumes, and whether subtypes replicate."""
+
+import numpy as np
+import pytest
+import torch
+from sklearn.neighbors import NearestNeighbors
+
+from stratify import Cohort, ConcatenatedKMeans
+from stratify.data.synthetic import make_cohort
+from stratify.errors import InputError
+from stratify.evaluation.statistics.replication import replication_tests
+
+
+@pytest.fixture(scope="module")
+def split():
+    """A model, other patients of its cohort as a microarray might measure them, and their subtypes."""
+    cohort = make_cohort(300, 3, n_features=(200,))
+    model = ConcatenatedKMeans(3).fit(cohort.select(cohort.patients[:150]))
+    counts = cohort.omics["mrna"][150:]
+    array = 3 + np.log2(counts + 1) / 2 + np.random.default_rng(0).normal(0, 0.3, 200)
+    return model, array, model.predict({"mrna": counts})
+
+
+def test_standardizing_a_cohort_of_one_subtype_is_refused(split):
+    model, array, subtypes = split
+    assert (model.predict({"mrna": array}, standardize=True) == subtypes).mean() > 0.95
+    alone = Cohort({"mrna": array[subtypes == 3]})
+    with pytest.raises(InputError, match=r"resembles the subtype 3.*standardize=patient"):
+        model.predict(alone, standardize=True)
+    assert (model.predict(alone, standardize="patient") == 3).mean() > 0.9
+
+
+def picked(z, centroids):
+    return torch.cdist(z, centroids).argmin(1)
+
+
+def test_the_statistics_are_those_of_numpy_and_scikit_learn():
+    generator = torch.Generator().manual_seed(0)
+    z, centroids = torch.randn(60, 30, generator=generator), torch.randn(2, 30, generator=generator) / 3
+    codes = picked(z := z - z.mean(0), centroids)
+    table = replication_tests(z, codes, centroids, torch.zeros(30), 19, generator)
+    nearest = NearestNeighbors(n_neighbors=1, metric="correlation").fit(z).kneighbors()[1][:, 0]
+    contrasts = z[codes == 0].mean(0) - z[codes == 1].mean(0), centroids[0] - centroids[1]
+    assert table.loc[0, "correlation"] == pytest.approx(np.corrcoef(*contrasts)[0, 1], abs=1e-5)
+    assert table.loc[0, "in_group"] == pytest.approx((codes[nearest] == 0)[codes == 0].float().mean())
+
+
+def test_the_null_holds_its_level_among_correlated_features():
+    generator = torch.Generator().manual_seed(0)
+
+    def normal(*shape):
+        return torch.randn(*shape, generator=generator)
+
+    p_values = []
+    for _ in range(100):
+        z, centroids = normal(60, 3) @ normal(3, 40) + normal(60, 40), normal(2, 40) / 3
+        z -= z.mean(0)
+        table = replication_tests(z, picked(z, centroids), centroids, torch.zeros(40), 99, generator)
+        p_values.append(table.loc[0, ["correlation_p", "in_group_p"]])
+    assert ((np.array(p_values) <= 0.1).mean(0) < 0.17).all() and np.mean(p_values) < 0.7
