@@ -153,7 +153,7 @@ def _neighbours(cohort: Cohort, name: str, follow_up: np.ndarray) -> _Neighbours
     some = pd.DataFrame(frame.to_numpy().take(columns, axis=1), frame.index, copy=False)
     recipe = OmicRecipe(name, cohort.sources[name])
     try:
-        values, kept = recipe.fit(some, cohort.kinds.get(name), None, FeatureChoice())
+        values, kept = recipe.fit(some, cohort.kinds.get(name), FeatureChoice())
     except InputError:  # the fit says what is wrong with the omic
         return None
     if len(values) <= N_NEIGHBOURS or values.shape[1] < MIN_FEATURES:

@@ -106,7 +106,7 @@ class Format1Reader(Reader):
 
     def _preprocessor(self, old: Old) -> Any:
         arguments, results = _pick(old, "adjust max_zero_share"), _pick(old, "encoder_ recipes_ effects_")
-        return self.build(find_class("Preprocessor", ()), arguments, results)
+        return self.build(find_class("Preprocessor", ()), arguments | {"cap_wild": False}, results)
 
     def _omic_recipe(self, old: Old) -> Any:
         arguments = {name: old.pop(name) for name in ("name", "source")}

@@ -117,4 +117,5 @@ def test_a_dominant_feature_is_no_other_unit(counts):
     per_million = closed(1e6)(counts)
     patient = per_million[:1] / 20
     patient[0, 0] += 950_000
-    assert prepare(per_million).preprocessor.transform(Cohort({"a": patient})).notes == []
+    notes = prepare(per_million).preprocessor.transform(Cohort({"a": patient})).notes
+    assert [note for note in notes if "capped" not in note] == []

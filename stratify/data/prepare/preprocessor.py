@@ -17,6 +17,7 @@ from stratify.data.prepare.omic_names import match_omics
 from stratify.data.prepare.platforms import Standardize, checked_standardize
 from stratify.data.prepare.prepared import Prepared
 from stratify.data.prepare.recipe import OmicRecipe, patients_with_omic
+from stratify.data.prepare.wild import capping_notes
 from stratify.data.wording import count, examples
 from stratify.errors import InputError
 from stratify.storable import storable
@@ -29,15 +30,23 @@ class Preprocessor:
     """Prepare each omic (see `OmicRecipe`), then regress out the clinical columns named in `adjust`.
 
     `max_zero_share` also drops expression features that are zero in over that share of the patients.
+    `cap_wild=False` leaves wild values as they are. Both are for methods that reproduce another program.
     """
 
     encoder_: CovariateEncoder | None  # of the columns in `adjust`
     recipes_: dict[str, OmicRecipe]
     effects_: dict[str, tuple[np.ndarray, np.ndarray]]  # by omic: the design's (q,) centre, (q, p) effects
 
-    def __init__(self, *, adjust: Iterable[str] = (), max_zero_share: float | None = None) -> None:
+    def __init__(
+        self, *, adjust: Iterable[str] = (), max_zero_share: float | None = None, cap_wild: bool = True
+    ) -> None:
         self.adjust = [adjust] if isinstance(adjust, str) else list(adjust or ())
         self.max_zero_share = max_zero_share
+        self.cap_wild = cap_wild
+
+    @property
+    def is_standard(self) -> bool:
+        return self.cap_wild and self.max_zero_share is None
 
     def fit_transform(self, cohort: Cohort) -> Prepared:
         if outcomes := [name for name in self.adjust if is_survival_column(name)]:
@@ -53,7 +62,13 @@ class Preprocessor:
         for name, frame in cohort.omics.items():
             recipe = self.recipes_[name] = OmicRecipe(name, cohort.sources[name])
             choice = cohort.feature_choices.get(name, FeatureChoice())
-            values, kept = recipe.fit(frame, cohort.kinds.get(name), self.max_zero_share, choice)
+            values, kept = recipe.fit(
+                frame,
+                cohort.kinds.get(name),
+                choice,
+                max_zero_share=self.max_zero_share,
+                cap_wild=self.cap_wild,
+            )
             positions = _positions(cohort, name, kept, notes)
             if design is not None and recipe.kind_ != "binary":
                 mean = recipe.of_kept(recipe.mean_)
@@ -61,6 +76,7 @@ class Preprocessor:
                 values = values.copy() if np.may_share_memory(values, frame.to_numpy()) else values
                 _subtract(values, design[positions] - centre, effects)
             omics[name] = _spread_out(values, positions, len(cohort)), positions
+        notes += capping_notes({recipe.source: recipe.n_capped_ for recipe in self.recipes_.values()})
         return self._prepared(cohort, omics, notes)
 
     def transform(

@@ -26,6 +26,7 @@ from stratify.data.prepare.statistics import (
     count_per_column,
     gap_counts,
 )
+from stratify.data.prepare.wild import capping_notes, caps, count_wild, without_lone_extreme
 from stratify.data.wording import count, examples
 from stratify.errors import InputError
 from stratify.storable import storable
@@ -58,12 +59,20 @@ class OmicRecipe:
     # Models that were saved without these take the defaults.
     unit_factor_: float = 1.0  # multiplies the values before the logarithm
     chosen_: np.ndarray | None = None  # (p,) marks the features that are kept, if not all are
+    caps_: np.ndarray | None = None  # (2, p) the least and the greatest value, after any logarithm
+    n_capped_: int = 0
 
     def __init__(self, name: str, source: str) -> None:
         self.name, self.source = name, source
 
     def fit(
-        self, frame: pd.DataFrame, kind: str | None, max_zero_share: float | None, choice: FeatureChoice
+        self,
+        frame: pd.DataFrame,
+        kind: str | None,
+        choice: FeatureChoice,
+        *,
+        max_zero_share: float | None = None,
+        cap_wild: bool = True,
     ) -> tuple[np.ndarray, np.ndarray]:
         given, names = frame.to_numpy(), frame.columns
         self.n_features_read_ = len(names)
@@ -89,10 +98,9 @@ class OmicRecipe:
         self._drop(kept, ~(high > low), "constant")
 
         sample = _sample_rows(frame.index[rows])
-        self.minimum_, self.maximum_ = float(low[kept].min()), float(high[kept].max())
-        self.kind_ = kind or detect_kind(
-            _take(values, sample, kept), low[kept], high[kept], self.name, self.source
-        )
+        typical, least, greatest = without_lone_extreme(_take(values, sample, kept), low[kept], high[kept])
+        self.minimum_, self.maximum_ = float(least.min()), float(greatest.max())
+        self.kind_ = kind or detect_kind(typical, least, greatest, self.name, self.source)
         if self.kind_ in EXPRESSION:
             floor = min(self.minimum_, 0) if self.kind_ == "log" else 0
             detected = count_per_column(values, lambda block: block > floor)
@@ -119,9 +127,12 @@ class OmicRecipe:
             self.median_[gaps[kept] > 0] = column_medians(values, np.flatnonzero(gaps[kept]))
         if self.n_filled_:
             self._fill(values)
+        if cap_wild and (self.kind_ != "binary" or high[kept].max() > 1 or low[kept].min() < 0):
+            self.caps_ = caps(values)
+        values, wild = self._capped(values, in_place=values is not given)
         self.mean_, self.spread_ = column_moments(values, self.median_)
         self._choose(choice)
-        self.n_filled_ = int(self.of_kept(gaps[kept]).sum())
+        self.n_filled_, self.n_capped_ = int(self.of_kept(gaps[kept]).sum()), int(self.of_kept(wild).sum())
         return self.of_kept(values), rows
 
     def apply(
@@ -170,6 +181,8 @@ class OmicRecipe:
                 self._check_platform(values[sample], source)
         applied.n_filled = int(self.of_kept(count_per_column(values, np.isnan))[measured].sum())
         self._fill(values)
+        values, wild = self._capped(values, in_place=True)
+        notes += capping_notes({source: int(self.of_kept(wild).sum())})
         return self.of_kept(values), rows, applied
 
     def of_kept(self, values: np.ndarray) -> np.ndarray:
@@ -225,6 +238,14 @@ class OmicRecipe:
     def _fill(self, values: np.ndarray) -> None:
         for rows in row_blocks(values):
             np.copyto(values[rows], self.median_, where=np.isnan(values[rows]))
+
+    def _capped(self, values: np.ndarray, *, in_place: bool) -> tuple[np.ndarray, np.ndarray]:
+        """The values within their caps, and how many of each feature's were not."""
+        if self.caps_ is None:
+            return values, np.zeros(values.shape[1], dtype=int)
+        if (wild := count_wild(values, self.caps_)).any():
+            values = np.clip(values, *self.caps_, out=values if in_place else None)
+        return values, wild
 
     def _check_scale(self, values: np.ndarray, patients: pd.Index, source: str, notes: list[str]) -> None:
         training = TrainingScale(

@@ -1,6 +1,6 @@
 """Statistics of a large matrix with gaps, in blocks that stay in cache and need no full-size temporary."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -34,21 +34,27 @@ def gap_counts(values: np.ndarray, columns: np.ndarray | bool = True) -> np.ndar
     return np.concatenate([(np.isnan(values[rows]) & columns).sum(axis=1) for rows in row_blocks(values)])
 
 
-def column_medians(values: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
-    """Medians of the known values. Sorting is vectorised in NumPy, and much faster than nanmedian."""
+def sorted_columns(values: np.ndarray, columns: np.ndarray | None = None) -> Iterator[np.ndarray]:
+    """Blocks that hold a sorted column in each row, gaps last. Sorting is vectorised in NumPy, and selecting is not."""
     width = values.shape[1] if columns is None else len(columns)
-    medians = np.empty(width, dtype=values.dtype)
     step = max(16, BLOCK_VALUES // len(values))
     for start in range(0, width, step):
         part = slice(start, start + step)
         block = values[:, part if columns is None else columns[part]].T.copy()
-        block.sort(axis=1)  # gaps go last
+        block.sort(axis=1)
+        yield block
+
+
+def column_medians(values: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
+    """Medians of the known values."""
+    medians = [values[0, :0]]
+    for block in sorted_columns(values, columns):
         known = np.full(len(block), len(values))
         if np.isnan(block[:, -1]).any():
             known -= np.isnan(block).sum(axis=1)
         each = np.arange(len(block))
-        medians[part] = (block[each, (known - 1) // 2] + block[each, known // 2]) / 2
-    return medians
+        medians.append((block[each, (known - 1) // 2] + block[each, known // 2]) / 2)
+    return np.concatenate(medians)
 
 
 def column_moments(values: np.ndarray, near: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

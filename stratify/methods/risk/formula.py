@@ -152,11 +152,12 @@ def _joined(tables: list[pd.DataFrame], optional: list[str] | None = None) -> pd
 
 
 def _preparation(recipe: OmicRecipe) -> pd.DataFrame:
-    steps = {"missing": recipe.median_}
-    columns = {name: recipe.of_kept(values).astype(float) for name, values in steps.items()}
-    return pd.DataFrame(
-        {"omic": recipe.name, "feature": recipe.kept_features, **columns, "lower": -np.inf, "upper": np.inf}
+    lower, upper = (
+        np.outer([-np.inf, np.inf], np.ones_like(recipe.median_)) if recipe.caps_ is None else recipe.caps_
     )
+    steps = {"missing": recipe.median_, "lower": lower, "upper": upper}
+    columns = {name: recipe.of_kept(values).astype(float) for name, values in steps.items()}
+    return pd.DataFrame({"omic": recipe.name, "feature": recipe.kept_features, **columns})
 
 
 def _transform(recipe: OmicRecipe) -> tuple[str, str, float]:

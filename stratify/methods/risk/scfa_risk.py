@@ -10,6 +10,7 @@ from torch import Tensor
 from stratify.data.clinical.survival import Survival
 from stratify.data.cohort import Cohort
 from stratify.data.prepare.prepared import Prepared
+from stratify.data.prepare.preprocessor import Preprocessor
 from stratify.data.replicates import replicate_groups
 from stratify.errors import InputError
 from stratify.functional.cox_path import cross_validate_cox, event_folds, penalty_grid
@@ -69,6 +70,9 @@ class SCFARisk(RiskModel):
         self.protocol = protocol
         self.setting = setting
         self.n_repeats = n_repeats
+
+    def make_preprocessor(self) -> Preprocessor:
+        return Preprocessor(adjust=self.adjust, cap_wild=self.setting != "original")
 
     def describe(self) -> str:
         text = (

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from stratify.data.prepare.prepared import Prepared
+from stratify.data.prepare.preprocessor import Preprocessor
 from stratify.functional.distances import gram, squared_distances
 from stratify.functional.eigen import principal_components
 from stratify.functional.graphs import reciprocal
@@ -33,7 +34,14 @@ _RESAMPLES = 50
 _RESAMPLED_COMPONENTS = 100  # each resample holds its own copy of the points
 
 
-class SNF(Subtyper):
+class Baseline(Subtyper):
+    """A published tool. It sees the values that its program would, wild ones included."""
+
+    def make_preprocessor(self) -> Preprocessor:
+        return Preprocessor(adjust=self.adjust, cap_wild=False)
+
+
+class SNF(Baseline):
     """Similarity network fusion (Wang et al. 2014), as SNFtool computes it. K is chosen by eigengap."""
 
     description = "similarity network fusion (SNF)"
@@ -49,7 +57,7 @@ class SNF(Subtyper):
         return replace(clustering_of(k, partitions, k_scores=scores, views=views), similarity=fused)
 
 
-class NEMO(Subtyper):
+class NEMO(Baseline):
     """Neighbourhood-based multi-omics clustering (Rappoport and Shamir 2019). K maximises K x eigengap."""
 
     description = "neighbourhood-based multi-omics clustering (NEMO)"
@@ -66,7 +74,7 @@ class NEMO(Subtyper):
         return clustering_of(k, partitions, k_scores=scores, views=views)
 
 
-class ConcatenatedKMeans(Subtyper):
+class ConcatenatedKMeans(Baseline):
     """k-means on all omics side by side; an absent omic counts as average. K maximises the silhouette."""
 
     description = "k-means on the concatenated omics"
@@ -87,7 +95,7 @@ class ConcatenatedKMeans(Subtyper):
         return Clustering(by_k, k, scores, views=views, similarity=similarity, embedding=points[:, :k])
 
 
-class ConsensusClustering(Subtyper):
+class ConsensusClustering(Baseline):
     """Consensus of k-means over resampled patients (Monti et al. 2003).
 
     K maximises the share of pairs that are nearly always or nearly never together.

@@ -78,7 +78,9 @@ class ICluF(FusionSubtyper):
         return self.is_original
 
     def make_preprocessor(self) -> Preprocessor:
-        return Preprocessor(adjust=self.adjust, max_zero_share=0.2 if self.is_original else None)
+        if self.is_original:
+            return Preprocessor(adjust=self.adjust, max_zero_share=0.2, cap_wild=False)
+        return super().make_preprocessor()
 
     def stages(self) -> tuple[NeighbourGraph | DenseAffinity, MessagePassingFusion]:
         """The graph stage and the fusion, with copies of the user's stages in them."""

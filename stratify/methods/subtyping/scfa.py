@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from stratify.data.prepare.prepared import Prepared
+from stratify.data.prepare.preprocessor import Preprocessor
 from stratify.errors import whole_number
 from stratify.functional.sampling import fork
 from stratify.functional.scores import indicators
@@ -59,6 +60,9 @@ class SCFA(Subtyper):
         self.factor_analysis = factor_analysis
         self.kmeans = kmeans
         self.meta_clustering = meta_clustering
+
+    def make_preprocessor(self) -> Preprocessor:
+        return Preprocessor(adjust=self.adjust, cap_wild=self.setting != "original")
 
     def cluster(self, prepared: Prepared, ks: ValuesOfK, generator: torch.Generator) -> Clustering:
         choose_counts = ClusterCount(whole_number("max_k", self.max_k, 2))
