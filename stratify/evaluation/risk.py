@@ -21,6 +21,7 @@ from stratify.evaluation.analyses.risk.auc import TimeDependentAuc
 from stratify.evaluation.analyses.risk.decisions import DecisionCurves
 from stratify.evaluation.analyses.risk.effects import FeatureEffects
 from stratify.evaluation.analyses.risk.endpoint import Endpoint
+from stratify.evaluation.analyses.risk.groups import RiskGroups
 from stratify.evaluation.analyses.risk.hazards import HazardRatios
 from stratify.evaluation.analyses.risk.overview import Overview
 from stratify.evaluation.analyses.risk.panel_sizes import PanelSizes
@@ -36,7 +37,7 @@ from stratify.evaluation.evidence import Evidence
 from stratify.evaluation.options import EvidenceOptions
 from stratify.evaluation.statistics.risk_scores import equal_groups
 from stratify.evaluation.statistics.survival import block_numbers, survival_with_events
-from stratify.evaluation.times import convert_times, working_unit
+from stratify.evaluation.times import DAYS_ASSUMED, convert_times, working_unit
 from stratify.functional.cox_path import event_folds
 from stratify.functional.sampling import seeded_generator
 from stratify.methods.cross_fitting import cross_fit, screened
@@ -52,6 +53,7 @@ ANALYSES: Analyses = (
     Ranking,
     TimeDependentAuc,
     ClinicalGain,
+    RiskGroups,
     HazardRatios,
     Probabilities,
     DecisionCurves,
@@ -139,7 +141,7 @@ def evaluate_risk(
         patients=patients,
         follow_up=survival.to_frame(),
         n_folds=n_folds,
-        unit=cohort.time_unit,
+        unit=_unit_of_cohort(cohort),
         options=options,
         notes=list(dict.fromkeys([*cohort.notes, *model.notes_, *replicate_notes(cohort)])),
     )
@@ -168,7 +170,7 @@ def validate_risk(
             notes.append(
                 f"Training had no {column} {examples(levels)}: those patients get the average effect."
             )
-    follow_up, unit, options = None, model.time_unit_ or cohort.time_unit, options or EvidenceOptions()
+    follow_up, unit, options = None, _unit_of_model(model), options or EvidenceOptions()
     if (survival := survival_with_events(cohort)) is not None:
         check_risk_options(cohort, options, model)
         refuse_outcome_values(cohort)
@@ -177,9 +179,10 @@ def validate_risk(
         follow_up = _unseen_follow_up(model, survival, notes)
         if model.clinical_model_ and "clinical_risk" not in prediction.table:
             notes.append(f"No clinical baseline: it needs {', '.join(model.clinical_model_.columns)}.")
-        if unit:
-            unit = _unit_of_model(model) or unit
-            follow_up["time"] *= _time_factor(_unit_of_cohort(cohort), _unit_of_model(model), notes)
+        given = _unit_of_cohort(cohort)
+        if (factor := _time_factor(given, unit, notes)) != 1:
+            follow_up["time"] = (follow_up["time"] * factor).round(9)  # 60 months must tie with 5 years
+        unit = unit or given
     study = RiskStudy(
         model=model,
         cohort=cohort,
@@ -213,6 +216,11 @@ def compare_omics(model: RiskModel, cohort: Any, *, n_splits: int = 20, seed: in
 def _evidence(
     study: RiskStudy, analyses: Analyses, progress: Callable[[str], None] | None = None
 ) -> RiskEvidence:
+    if study.outcome is not None and (
+        (study.cohort.time_unit, study.model.time_unit_)
+        != (_unit_of_cohort(study.cohort), _unit_of_model(study.model))
+    ):
+        study.notes.append(DAYS_ASSUMED)
     return RiskEvidence(
         results=study.run([*ANALYSES, *analyses], progress),
         preprocessing=study.model.preprocessor_.summary(),

@@ -16,6 +16,9 @@ from stratify.evaluation.text import join
 DEFAULT_TIMES = ("1y", "3y", "5y")
 # A default time needs this many events by then, and this many patients followed to it.
 MIN_EVENTS, MIN_FOLLOWED = 5, 10
+DAYS_ASSUMED = (
+    "Time has no stated unit, and is taken to be in days: it is too long for months. Set time_unit."
+)
 _WRITTEN = re.compile(r"\s*(\d*\.?\d+)\s*([a-zA-Z]*)\s*")
 
 
@@ -72,25 +75,18 @@ def choose_times(
         ]
         return times[np.array(enough, bool)]
 
-    assumed = working_unit(unit, max(time.max(), horizon))
-    wanted = convert_times((DEFAULT_TIMES if assumed else ()) if stated is None else stated, assumed)
+    wanted = convert_times((DEFAULT_TIMES if unit else ()) if stated is None else stated, unit)
     chosen = allowed(wanted)
-    if assumed != unit and any(
-        parse_time(given)[1] for given in (DEFAULT_TIMES if stated is None else stated)
-    ):
-        notes.append(
-            "Time has no stated unit. It is taken to be in days, being too long for months: set time_unit."
-        )
     if len(chosen) < len(wanted):
         notes.append(
             f"Not judged at {join(wanted.index.difference(chosen.index, sort=False), last='or')}: too few events "
-            f"by then, or too little follow-up. The events run from {time_label(event_times.min(), assumed)} "
-            f"to {time_label(event_times.max(), assumed)}, and the model's curves to {time_label(horizon, assumed)}."
+            f"by then, or too little follow-up. The events run from {time_label(event_times.min(), unit)} "
+            f"to {time_label(event_times.max(), unit)}, and the model's curves to {time_label(horizon, unit)}."
         )
     if stated is None and chosen.empty:
         quartiles = event_times.quantile([0.25, 0.5, 0.75])
-        chosen = allowed(convert_times([float(f"{t:.2g}") for t in quartiles], assumed))
-        if not assumed:
+        chosen = allowed(convert_times([float(f"{t:.2g}") for t in quartiles], unit))
+        if not unit:
             notes.append(
                 "Time has no stated unit. Set time_unit to have the model judged at 1, 3 and 5 years."
             )

@@ -160,7 +160,6 @@ def test_the_multivariable_table_holds_the_omics_part_of_the_risk_beside_the_cov
         (None, "months", 120, {"1 year": 12, "3 years": 36, "5 years": 60}, None),
         (None, "weeks", 200, {"1 year": 52.18, "3 years": 156.54}, "Not judged at 5 years"),
         (None, "years", 0.8, {"0.2 years": 0.2, "0.4 years": 0.4, "0.6 years": 0.6}, "Not judged at 1 year"),
-        (None, None, 1500, {"1 year": 365.25, "3 years": 1095.75}, "taken to be in days"),
         (None, None, 80, {"time 20": 20, "time 40": 40, "time 60": 60}, "Set time_unit"),
         (["2y", 6, "24 months"], "months", 120, {"6 months": 6, "2 years": 24}, None),
         ([1, 500], "days", 3000, {"500 days": 500}, "Not judged at 1 day"),
@@ -185,6 +184,59 @@ def test_a_time_with_a_unit_needs_that_of_the_follow_up():
         evaluate_risk(
             stratify.CoxRisk(), stratify.Cohort(COHORT.omics, clinical), options=EvidenceOptions(times="1y")
         )
+
+
+def test_long_follow_up_without_a_unit_is_taken_for_days_and_the_answer_says_so(evidence):
+    bare = stratify.Cohort(NEW.omics, pd.DataFrame(NEW.clinical.to_dict()))
+    found, wanted = validate_risk(evidence.model, bare), validate_risk(evidence.model, NEW)
+    assert bare.time_unit is None and found.metrics() == pytest.approx(wanted.metrics())
+    assert ["taken to be in days" in str(risk_report(each).answer) for each in (found, wanted)] == [
+        True,
+        False,
+    ]
+
+
+def test_a_covariate_that_new_patients_leave_empty_is_not_adjusted_for():
+    model = stratify.CoxRisk(covariates=["age", "sex"]).fit(COHORT)
+    found = validate_risk(model, NEW.with_clinical(NEW.clinical.assign(age=np.nan)))
+    assert "deviation, adjusted for sex." in str(risk_report(found).answer)
+
+
+def test_strata_that_differ_only_in_their_baseline_hazard_lend_the_model_nothing():
+    """One site dies 20 times as fast and has its own level of every feature. Within a site all is noise."""
+    rng, site = np.random.default_rng(0), np.arange(400) % 2
+    omics = {"protein": pd.DataFrame(rng.normal(size=(400, 20)) + 3 * site[:, None]).add_prefix("p")}
+    death = rng.exponential(20 / 20.0**site)
+    clinical = pd.DataFrame(
+        {"time": death.clip(max=8), "event": death < 8, "site": np.array(["a", "b"])[site]}
+    )
+    cohort = stratify.Cohort(omics, clinical, time_unit="years")
+    assert evaluate_risk(stratify.CoxRisk(), cohort, n_folds=2).metrics()["c_index"] > 0.7
+
+    found = evaluate_risk(stratify.CoxRisk(strata="site"), cohort, n_folds=2)
+    metrics, by_time = found.metrics(), found.tables()["calibration_by_time"]
+    for name, chance in {"c_index": 0.5, "auc_1_year": 0.5, "hazard_ratio": 1}.items():
+        assert metrics[f"{name}_lower"] < chance < metrics[f"{name}_upper"]
+    assert metrics["logrank_p"] > 0.05 and by_time["brier_none"].iloc[0] < 0.16
+    assert by_time["brier"].iloc[0] == pytest.approx(by_time["brier_none"].iloc[0], abs=0.015)
+
+    values = pd.DataFrame(rng.normal(size=(400, 20))).add_prefix("p").rename(index="n{}".format)
+    elsewhere = stratify.Cohort(
+        {"protein": values}, clinical.assign(site="c").set_axis(values.index), time_unit="years"
+    )
+    scored = validate_risk(found.model, elsewhere)
+    assert "auc_1_year" in scored.metrics() and "integrated_brier" not in scored.metrics()
+    assert "no baseline hazard" in risk_report(scored).html
+
+
+def test_each_size_of_panel_is_scored_as_a_model_of_that_size_would_be():
+    found, smaller = (evaluate_risk(stratify.CoxRisk(panel=size), COHORT, n_folds=2) for size in (10, 2))
+    sizes = found.tables()["panel_sizes"]["c_index"]
+    whole = evaluate_risk(stratify.CoxRisk(), COHORT, n_folds=2)
+    assert list(sizes[[2, 10, "all"]]) == pytest.approx(
+        [each.metrics()["c_index"] for each in (smaller, found, whole)]
+    )
+    assert found.metrics()["c_index_panel_cost"] == pytest.approx(sizes["all"] - sizes[10])
 
 
 def test_the_report_says_that_other_deaths_are_censored(evidence):

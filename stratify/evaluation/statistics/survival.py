@@ -17,6 +17,7 @@ from stratify.data.clinical.survival import Survival, has_survival, survival_of
 from stratify.data.cohort import Cohort
 from stratify.evaluation.options import EvidenceOptions
 from stratify.evaluation.statistics.association import adjust_p
+from stratify.evaluation.text import format_p
 from stratify.functional.logrank import FIRST_ROUND, LogRank, logrank_test
 
 # Each fold's patients helped to label the other folds, so the folds' scores are correlated in pairs.
@@ -50,6 +51,12 @@ def with_groups(survival: Survival, groups: pd.Series) -> pd.DataFrame:
 
 def p_values(test: LogRank) -> dict[str, float]:
     return {"logrank_p": test.p_permutation, "logrank_p_asymptotic": test.p_asymptotic}
+
+
+def describe_p(test: LogRank) -> str:
+    """'log-rank p = 0.012', by permutation. The smallest p that the permutations can give is only a bound."""
+    relation = "\N{LESS-THAN OR EQUAL TO}" if test.p_permutation * (test.n_permutations + 1) < 1.5 else "="
+    return f"log-rank p {relation} {format_p(test.p_permutation)}"
 
 
 def logrank(outcome: pd.DataFrame, options: EvidenceOptions, n_shuffled: int | None = None) -> LogRank:

@@ -8,8 +8,8 @@ from stratify.evaluation.analyses.risk.study import CURVE_NAMES
 from stratify.report.style import FAINT, GREY, INK, color, legend_above, plain
 
 LINES = {
-    "model": (color(0), "-"),
-    "clinical": (color(1), "-."),
+    "model": (INK, "-"),
+    "clinical": (color(0), "-."),
     "none": (GREY, "--"),
     "treat_all": (GREY, "--"),
 }
@@ -25,7 +25,9 @@ def plot_calibration(ax: Axes, table: pd.DataFrame) -> Axes:
         (lines[label],) = ax.plot(
             bins["predicted"], bins["observed"], marker, color=shade, markersize=4, clip_on=False
         )
-    ax.set(xlim=(0, 1), ylim=(0, 1), xlabel="Predicted survival", ylabel="Observed survival (95% interval)")
+    ax.set(
+        xlim=(0, 1.02), ylim=(0, 1.03), xlabel="Predicted survival", ylabel="Observed survival (95% interval)"
+    )
     legend_above(ax, lines.values(), lines)
     return ax
 
@@ -38,7 +40,7 @@ def plot_brier(ax: Axes, scores: pd.DataFrame, *, unit: str | None = None) -> Ax
     return ax
 
 
-def plot_decision_curve(ax: Axes, table: pd.DataFrame) -> Axes:
+def plot_decision_curve(ax: Axes, table: pd.DataFrame, *, when: str) -> Axes:
     """Net benefit at one time, from the columns threshold, treat_all, model and any clinical."""
     benefits = table.set_index("threshold").filter(list(LINES))
     top = max(benefits.max(axis=None), 0.01)
@@ -47,7 +49,7 @@ def plot_decision_curve(ax: Axes, table: pd.DataFrame) -> Axes:
     ax.axhline(0, color=INK, linewidth=0.8)
     _curves(ax, benefits, columns=2)
     ax.set(xlim=(0, min(1, 1.2 * end)), ylim=(-0.15 * top, 1.08 * top))
-    ax.set(xlabel="Threshold probability", ylabel="Net benefit")
+    ax.set(xlabel="Threshold probability", ylabel=f"Net benefit at {plain(when)}")
     return ax
 
 

@@ -46,8 +46,8 @@ class DecisionCurves(Analysis[RiskStudy]):
             *(
                 Plot(
                     metric_name("decision_curve", str(label)),
-                    NamedFigure("plot_decision_curve", table=rows),
-                    f"The event by {label}.",
+                    NamedFigure("plot_decision_curve", table=rows, when=label),
+                    f"Treating to prevent an event by {label}.",
                     (2.2, 1.7),
                 )
                 for label, rows in self.table.groupby(level=0, sort=False)

@@ -1,5 +1,6 @@
 """Hazard ratios of the omics score beside the covariates, and the test that they hold over time."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -7,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from stratify.data.clinical.covariates import CovariateEncoder, usual_covariates
+from stratify.errors import InputError
 from stratify.evaluation.analyses.risk.study import HAZARDS, RiskStudy
 from stratify.evaluation.analysis import Analysis
 from stratify.evaluation.blocks import Blocks, Caution, Folded, NamedFigure, Plot, Table, Text
@@ -42,9 +44,10 @@ class HazardRatios(Analysis[RiskStudy]):
             return None
         design, compared = (score / spread).to_frame(SCORE), {SCORE: "per SD"}
         models = {"unadjusted": cox_table(outcome, design, [SCORE])}
-        if covariates := _covariates(study):
-            assert study.cohort.clinical is not None
-            encoded, of_covariates = _encode(study.cohort.clinical.loc[outcome.index], covariates)
+        assert study.cohort.clinical is not None
+        clinical = study.cohort.clinical.loc[outcome.index]
+        if covariates := _covariates(study, clinical):
+            encoded, of_covariates = _encode(clinical, covariates)
             design, compared = design.join(encoded), compared | of_covariates
             models["multivariable"] = cox_table(outcome, design, [SCORE])
         coefficients = list(models.values())[-1]["coefficient"].dropna()
@@ -90,12 +93,12 @@ class HazardRatios(Analysis[RiskStudy]):
             "A small p says that a hazard ratio changes over follow-up, so that the one given is an average."
         )
         return [
-            Plot("hazard_ratios", draw, caption, (2.4, 0.22 * len(names) + 0.3)),
+            Plot("hazard_ratios", draw, caption, (1.9, 0.22 * len(names) + 0.3)),
             self._proportionality(),
             Folded(
                 "The hazard ratios with their p-values, and the tests of proportional hazards",
                 [
-                    Table(self.ratios, "A dash marks a ratio that has no finite estimate.", 60),
+                    Table(self.ratios, "Hazard ratios with their 95% intervals.", 60),
                     Table(self.proportional, tests, 60),
                 ],
             ),
@@ -105,9 +108,13 @@ class HazardRatios(Analysis[RiskStudy]):
         p = self.proportional["p"]
         if pd.isna(p.iloc[-1]):
             return ""
-        overall = f"p = {format_p(p.iloc[-1])} for all terms together"
+        overall = f"p = {format_p(p.iloc[-1])}{' for all terms together' if len(p) > 2 else ''}"
         changing = [f"{term} (p = {format_p(value)})" for term, value in p[:-1].items() if value < LEVEL]
-        detail = f" One by one, the test finds a change over time for {join(changing)}." if changing else ""
+        detail = (
+            f" One by one, the test finds a change over time for {join(changing)}."
+            if changing and len(p) > 2
+            else ""
+        )
         if p.iloc[-1] < LEVEL:
             return Caution(f"The hazards are not proportional ({overall}).{detail}")
         return f"No departure from proportional hazards is shown ({overall}).{detail}"
@@ -122,10 +129,17 @@ class HazardRatios(Analysis[RiskStudy]):
         )
 
 
-def _covariates(study: RiskStudy) -> list[str]:
-    if study.options.covariates is not None:
-        return list(study.options.covariates)
-    return study.model.covariate_names or usual_covariates(study.cohort.clinical)
+def _covariates(study: RiskStudy, clinical: pd.DataFrame) -> list[str]:
+    """Those that are stated, or else the model's, or else the usual ones, if these patients differ in them."""
+    names = study.options.covariates
+    if names is None:
+        names = study.model.covariate_names or usual_covariates(clinical)
+    usable = []
+    for name in names:
+        with suppress(InputError):  # a model fills a column that new patients leave empty
+            if CovariateEncoder([name]).fit(clinical).transform(clinical).nunique().max() > 1:
+                usable.append(name)
+    return [name for name in usable if name != study.model.strata]
 
 
 def _encode(clinical: pd.DataFrame, columns: list[str]) -> tuple[pd.DataFrame, dict[str, str]]:

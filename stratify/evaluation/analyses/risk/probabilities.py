@@ -13,7 +13,7 @@ from stratify.evaluation.statistics.cox_regression import calibration_slope
 from stratify.evaluation.statistics.risk_scores import as_metrics, calibration_table, with_interval
 from stratify.evaluation.statistics.time_scores import Status, brier_scores, integrate
 from stratify.evaluation.text import format_interval, join
-from stratify.evaluation.times import metric_name, time_label
+from stratify.evaluation.times import DAYS_ASSUMED, metric_name, time_label
 
 SLOPE = ["slope", "slope_lower", "slope_upper"]
 
@@ -29,6 +29,7 @@ class Probabilities(Analysis[RiskStudy]):
     calibration: pd.DataFrame  # a row per fixed time and bin of patients
     n_scored: int
     unit: str | None
+    days_assumed: bool
 
     @classmethod
     def run(cls, study: RiskStudy) -> Self | None:
@@ -72,6 +73,7 @@ class Probabilities(Analysis[RiskStudy]):
             calibration=pd.concat(bins, names=["at", None]).droplevel(1) if bins else pd.DataFrame(),
             n_scored=len(outcome),
             unit=study.unit,
+            days_assumed=DAYS_ASSUMED in study.notes,
         )
 
     def metrics(self) -> dict[str, Any]:
@@ -105,7 +107,7 @@ class Probabilities(Analysis[RiskStudy]):
             if upper < 1 or lower > 1:
                 verdict = f"so patients differ {'less' if upper < 1 else 'more'} than their risks say"
             answer.append(f"The calibration slope is {format_interval(*self.slope)}, {verdict}.")
-        return answer
+        return [*answer, DAYS_ASSUMED] if self.days_assumed else answer
 
     def blocks(self) -> Blocks:
         means = join(

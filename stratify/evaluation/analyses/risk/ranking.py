@@ -7,17 +7,14 @@ import pandas as pd
 
 from stratify.evaluation.analyses.risk.study import RANKING, RiskStudy
 from stratify.evaluation.analysis import Analysis
-from stratify.evaluation.blocks import Blocks, Caution, NamedFigure, Plot, Table, Text, survival_curves
-from stratify.evaluation.statistics.cox_regression import RATIO, cox_table
+from stratify.evaluation.blocks import Blocks, Caution, NamedFigure, Plot, Text
 from stratify.evaluation.statistics.risk_scores import (
     as_metrics,
     concordance_table,
     time_dependent_concordance,
     with_interval,
 )
-from stratify.evaluation.statistics.survival import describe_groups, logrank, p_values
-from stratify.evaluation.text import count, format_interval, format_p, format_value, join
-from stratify.functional.logrank import LogRank
+from stratify.evaluation.text import count, format_interval, format_value, join
 from stratify.methods.risk.risk_model import RiskModel
 
 FEW_EVENTS = 30
@@ -32,10 +29,7 @@ class Ranking(Analysis[RiskStudy]):
     outcome: pd.DataFrame  # time, event and group, and any fold and stratum
     concordance: pd.DataFrame  # rows: model and, with a clinical baseline, clinical, combined and their gain
     time_dependent_concordance: float
-    groups: pd.DataFrame
-    test: LogRank
     model: RiskModel
-    unit: str | None
 
     @classmethod
     def run(cls, study: RiskStudy) -> Self | None:
@@ -47,15 +41,11 @@ class Ranking(Analysis[RiskStudy]):
             # A model of the omics alone is joined to the baseline by multiplying their hazards.
             risks["combined"] = risks["model"] * (1 if model.covariate_names else risks["clinical"])
             gain = ("combined", "clinical")
-        test = logrank(outcome, study.options)
         result = cls(
             outcome=outcome,
             concordance=concordance_table(risks, outcome, gain),
             time_dependent_concordance=time_dependent_concordance(study.curves(), outcome),
-            groups=describe_groups(outcome, test).join(_group_ratios(outcome)).rename_axis("risk_group"),
-            test=test,
             model=model,
-            unit=study.unit,
         )
         if study.n_folds and model.found_signal_ and not result.beats_chance:
             study.notes.append("No signal was found out of fold: the C-index is not clearly above 0.5.")
@@ -75,13 +65,11 @@ class Ranking(Analysis[RiskStudy]):
         for row, values in self.concordance.iterrows():
             scores |= with_interval("c_index" if row == "model" else f"c_index_{row}", values)
         scores["c_index_time_dependent"] = self.time_dependent_concordance
-        if self.test.df:
-            scores |= p_values(self.test)
         counts = {"n_scored": len(self.outcome), "n_events": self.n_events}
         return counts | as_metrics(scores) | {"beats_chance": self.beats_chance}
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        return {"concordance": self.concordance, "survival_by_risk_group": self.groups}
+        return {"concordance": self.concordance}
 
     def facts(self) -> dict[str, Any]:
         metrics = self.metrics()
@@ -94,7 +82,7 @@ class Ranking(Analysis[RiskStudy]):
     def answer(self) -> list[Text]:
         events = count(self.n_events, "event")
         c_index = format_interval(*self.concordance.loc["model"])
-        within = f" within each {self.model.strata}" if "stratum" in self.outcome else ""
+        within = f" among patients of the same {self.model.strata}" if "stratum" in self.outcome else ""
         answer: list[Text] = [
             f"On {count(len(self.outcome), 'patient')} that it had not seen, with {events}, the model reaches "
             f"a C-index of {c_index}{within}. Chance is 0.5, and a perfect order is 1."
@@ -106,45 +94,6 @@ class Ranking(Analysis[RiskStudy]):
         return answer
 
     def blocks(self) -> Blocks:
-        curves = survival_curves(self.outcome, self.unit, "risk group", self._log_rank_p())
-        unit = f" in {self.unit}" if self.unit else ""
-        columns = {
-            "median survival": ["median", "median_lower", "median_upper"],
-            "hazard ratio": RATIO,
-        }
-        table = self.groups[["patients", "events"]].assign(
-            **{name: [_cell(*row) for row in self.groups[of].to_numpy()] for name, of in columns.items()},
-            p=self.groups["p"],
-        )
-        caption = f"The risk groups, with 95% intervals and survival{unit}. A dash marks what has no finite estimate."
-        return [
-            Table(table, caption),
-            Plot("kaplan_meier", curves, self._groups_caption()),
-            self._concordance_plot(),
-        ]
-
-    def _log_rank_p(self) -> str:
-        if not self.test.df:
-            return ""
-        is_smallest_possible = self.test.p_permutation * (self.test.n_permutations + 1) < 1.5
-        relation = "\N{LESS-THAN OR EQUAL TO}" if is_smallest_possible else "="
-        return f"log-rank p {relation} {format_p(self.test.p_permutation)}"
-
-    def _groups_caption(self) -> str:
-        caption = "Groups cut at the training cohort's tertiles of risk."
-        if "fold" in self.outcome:
-            caption = f"Thirds of each fold{' and stratum' if 'stratum' in self.outcome else ''}, by risk."
-        if "stratum" in self.outcome:
-            caption += " The curves pool the strata; the test and the hazard ratios do not."
-        if self.test.df:
-            caption += (
-                f" The p-value is by permutation; the asymptotic one is {format_p(self.test.p_asymptotic)}."
-            )
-            if "fold" in self.outcome:
-                caption += " For both the variance was doubled, because the folds share training patients."
-        return caption
-
-    def _concordance_plot(self) -> Plot:
         names = {"clinical": "Clinical only", "model": "Omics only", "combined": "Omics and clinical"}
         if self.model.covariate_names:
             names = {"clinical": "Clinical only", "model": "Omics and clinical"}
@@ -158,7 +107,7 @@ class Ranking(Analysis[RiskStudy]):
             caption += f" The model's time-dependent concordance is {format_value(over_time)}."
         if "combined" in names and len(table) > 1:
             caption += " The last row multiplies the hazards of the two above."
-        return Plot("concordance", draw, caption, (2.0, 0.3 * len(table) + 0.2))
+        return [Plot("concordance", draw, caption, (2.0, 0.3 * len(table) + 0.2))]
 
     def methods(self, cited: str) -> str:
         return "Intervals of Harrell's C are from the infinitesimal jackknife."
@@ -195,17 +144,3 @@ def verdict(gain: pd.Series) -> str:
     if gain["lower"] > 0:
         return "an improvement"
     return "a loss" if gain["upper"] < 0 else "which does not show an improvement"
-
-
-def _group_ratios(outcome: pd.DataFrame) -> pd.DataFrame:
-    """Hazard ratios against the lowest group that has patients."""
-    members = pd.get_dummies(outcome["group"].cat.remove_unused_categories()).rename(columns=str)
-    table = cox_table(outcome, members.iloc[:, 1:], members.columns).reindex(members.columns)
-    table.loc[members.columns[0], "hazard_ratio"] = 1.0
-    return table[[*RATIO, "p"]]
-
-
-def _cell(value: float, lower: float, upper: float) -> str:
-    if pd.isna(lower):
-        return format_value(value)
-    return "{} ({} to {})".format(*map(format_value, (value, lower, upper)))

@@ -16,7 +16,7 @@ from stratify.methods.risk.risk_model import RiskModel
 from stratify.nn.risk import BaselineHazard
 
 RANKING = "Does it rank patients?"
-HAZARDS = "Hazard ratios"
+HAZARDS = "Risk groups and hazard ratios"
 PROBABILITIES = "Are its probabilities right?"
 MODEL = "The model"
 PATIENTS = "Patients"
@@ -82,7 +82,7 @@ class RiskStudy(Study):
     patients: pd.DataFrame  # their tables together, with the risk group and any fold
     follow_up: pd.DataFrame | None  # time and event of the patients whom their model has not seen
     n_folds: int | None  # None for a new cohort
-    unit: str | None
+    unit: str | None  # of all times: the stated one, or days where follow-up is too long for any other
 
     @cached_property
     def outcome(self) -> pd.DataFrame | None:

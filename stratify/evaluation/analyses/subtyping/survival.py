@@ -14,6 +14,7 @@ from stratify.evaluation.statistics.survival import (
     LIFELINES_PAPER,
     MAX_COX_PATIENTS,
     describe_groups,
+    describe_p,
     hazard_ratios,
     logrank,
     p_values,
@@ -179,9 +180,7 @@ class SurvivalComparison(SurvivalScores):
 
     @property
     def _p(self) -> str:
-        is_smallest_possible = self.test.p_permutation * (self.test.n_permutations + 1) < 1.5
-        relation = "\N{LESS-THAN OR EQUAL TO}" if is_smallest_possible else "="
-        return f"permutation log-rank p {relation} {format_p(self.test.p_permutation)}"
+        return f"permutation {describe_p(self.test)}"
 
 
 def _unseen_outcome(study: SubtypeStudy, survival: Survival) -> pd.DataFrame:
