@@ -30,6 +30,7 @@ from stratify.evaluation.analyses.subtyping.mutations import Mutations
 from stratify.evaluation.analyses.subtyping.omic_subsets import OmicSubsets
 from stratify.evaluation.analyses.subtyping.overview import Overview
 from stratify.evaluation.analyses.subtyping.pathways import Pathways
+from stratify.evaluation.analyses.subtyping.replication import Replication
 from stratify.evaluation.analyses.subtyping.single_cluster import SingleClusterTest
 from stratify.evaluation.analyses.subtyping.stability import SubtypeStability
 from stratify.evaluation.analyses.subtyping.study import SubtypeStudy
@@ -42,13 +43,21 @@ from stratify.evaluation.options import EvidenceOptions
 from stratify.evaluation.summary import align_labels, known_labels
 from stratify.methods.subtyping.subtyper import Subtyper
 
-__all__ = ["ANALYSES", "EvidenceOptions", "SubtypeEvidence", "check_options", "evaluate_subtypes"]
+__all__ = [
+    "ANALYSES",
+    "EvidenceOptions",
+    "SubtypeEvidence",
+    "check_options",
+    "evaluate_subtypes",
+    "validate_subtypes",
+]
 
 MAX_SUBTYPES = 100
 MAX_CURVES = 30
 
 # They run in this order, and the report follows it.
 ANALYSES: tuple[type[Analysis[SubtypeStudy]], ...] = (
+    Replication,
     Overview,
     SingleClusterTest,
     SubtypeStability,
@@ -160,7 +169,7 @@ def evaluate_subtypes(
     study = make_study(cohort, groups, model, prepared, options)
     return SubtypeEvidence(
         results=study.run([*ANALYSES, *analyses], progress),
-        preprocessing=prepared.preprocessor.summary(),
+        preprocessing=prepared.summary(),
         method_tables={} if model is None else model.tables(),
         notes=study.notes,
         cohort=cohort,
@@ -168,6 +177,17 @@ def evaluate_subtypes(
         labels=groups,
         options=options,
         time_unit=cohort.time_unit,
+    )
+
+
+def validate_subtypes(model: Subtyper, data: Any, **arguments: Any) -> SubtypeEvidence:
+    """Assign a new cohort's patients, test whether the subtypes replicate, and weigh the other evidence.
+
+    `data` may be the result of `model.prepare`, for its options. `arguments` go to `evaluate_subtypes`.
+    """
+    prepared = model.prepare(data)
+    return evaluate_subtypes(
+        prepared.cohort, model.predict(prepared), model=model, prepared=prepared, **arguments
     )
 
 
@@ -188,7 +208,7 @@ def make_study(
 ) -> SubtypeStudy:
     """What the analyses work from, for the patients that `align_labels` gave a group."""
     fitted_model = model if model is not None and _are_own_labels(model, groups) else None
-    scored = prepared
+    scored = prepared.measured_only()
     if fitted_model is not None and prepared.preprocessor.max_zero_share is not None:
         # That filter belongs to one method, and all methods are scored on the same features.
         scored = Preprocessor(adjust=prepared.preprocessor.adjust).fit_transform(cohort)
@@ -216,7 +236,7 @@ def make_study(
 
 
 def _are_own_labels(model: Subtyper, groups: pd.Series) -> bool:
-    own = model.labels_
+    own = getattr(model, "labels_", pd.Series())  # a saved model may hold no patient
     return len(own) == len(groups) and own.reindex(groups.index).tolist() == groups.tolist()
 
 

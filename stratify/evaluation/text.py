@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from stratify.data.prepare.prepared import Prepared
 from stratify.data.wording import count
 
 __all__ = [
@@ -72,3 +73,23 @@ def join(items: Iterable[Any], limit: int = 6, last: str = "and") -> str:
     if len(names) > limit:
         names = [*names[: limit - 1], f"{len(names) - limit + 1} more"]
     return f" {last} ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
+def describe_preparation(prepared: Prepared) -> str:
+    """Sentences of a methods paragraph on these patients' omics, whether they trained the model or are new."""
+    omics = []
+    for name, row in prepared.summary().iterrows():
+        among = f" of the model's {row['features of the model']:,}" if prepared.applied else ""
+        transform = "" if row["transform"] == "none" else f", {row['transform']}"
+        omics.append(f"{name} ({row['features kept']:,}{among} features{transform})")
+    cleaning = (
+        "Gaps were filled with the training medians."
+        if prepared.applied
+        else "Constant, rarely detected and often missing features were dropped, and remaining gaps were "
+        "filled with medians."
+    )
+    adjust = prepared.preprocessor.adjust
+    return (
+        f"We analysed {count(len(prepared.patients), 'patient')} with {join(omics, len(omics))}. {cleaning}"
+        + (f" The effects of {join(adjust, len(adjust))} were regressed out." if adjust else "")
+    )

@@ -124,7 +124,14 @@ def test_a_new_cohort_with_survival_and_labels_validates_the_model(cli, cohort, 
     )
     metrics = cli.metrics("out")
     assert metrics["n_patients"] == 40 and metrics["ari"] > 0.9 and 0 < metrics["logrank_p"] <= 1
-    assert Path("out/report.html").exists()
+    assert Path("out/report.html").exists() and metrics["replicates"] is True
+
+    cli.write_cohort(shifted, "bare", clinical=False)
+    words = "task=predict", f"model={fitted[0] / 'model'}", "data.path=bare", *cli.quick
+    assert "standardize=patient" in cli.error(*words)
+    cli(*words, "standardize=patient", "out=ranked")
+    assert cli.metrics("ranked")["replicates"] is True
+    assert list(cli.table("ranked/tables/preprocessing.tsv")["omic"]) == ["mirna"]
 
 
 def test_another_tools_labels_get_the_same_scores(cli, folder, fitted, no_figures):

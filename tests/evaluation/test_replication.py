@@ -9,6 +9,8 @@ from stratify import Cohort, ConcatenatedKMeans
 from stratify.data.synthetic import make_cohort
 from stratify.errors import InputError
 from stratify.evaluation.statistics.replication import replication_tests
+from stratify.evaluation.subtypes import EvidenceOptions, validate_subtypes
+from stratify.report.subtypes import subtype_report
 
 
 @pytest.fixture(scope="module")
@@ -28,6 +30,39 @@ def test_standardizing_a_cohort_of_one_subtype_is_refused(split):
     with pytest.raises(InputError, match=r"resembles the subtype 3.*standardize=patient"):
         model.predict(alone, standardize=True)
     assert (model.predict(alone, standardize="patient") == 3).mean() > 0.9
+
+
+QUICK = EvidenceOptions(null_draws=0, trees=0, markers=0)
+
+
+def validated(model, table, **options):
+    return validate_subtypes(model, model.prepare({"mrna": table}, **options), options=QUICK)
+
+
+def test_the_report_says_first_which_subtypes_replicate_and_describes_the_new_cohort(split):
+    model, array, subtypes = split
+    evidence = validated(model, array[subtypes != 2].iloc[:, 20:], standardize="patient")
+    assert evidence.metrics()["replicates"] is True
+    assert evidence.metrics()["replication"] == {"1": "replicates", "2": "empty", "3": "replicates"}
+    report = subtype_report(evidence)
+    assert report.answer[0].startswith("The subtypes replicate") and "Empty: subtype 2" in report.answer[0]
+    assert (
+        f"{(subtypes != 2).sum()} patients with mrna (180 of the model's 200 features, each" in report.methods
+    )
+
+
+@pytest.mark.parametrize("standardize", ["patient", True])
+def test_shuffled_names_and_other_subtypes_do_not_replicate(split, standardize):
+    model, array, _ = split
+    shuffled = array.set_axis(np.random.default_rng(0).permutation(array.columns), axis=1)
+    other = make_cohort(150, 3, n_features=(200,), seed=1).omics["mrna"]
+    for table in (shuffled, other):
+        assert validated(model, table, standardize=standardize).metrics()["replicates"] is False
+
+
+def test_a_few_patients_give_no_verdict(split):
+    model, array, _ = split
+    assert validated(model, array[:8], standardize="patient").metrics()["replicates"] is None
 
 
 def picked(z, centroids):

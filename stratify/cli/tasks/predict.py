@@ -1,4 +1,4 @@
-"""task=predict: apply a saved model to new patients, and validate it if they have survival or labels."""
+"""task=predict: apply a saved model to new patients, and validate it in their cohort."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -85,16 +85,15 @@ def _assign_subtypes(
     subtypes = patients["subtype"]
     metrics: dict[str, Any] = {"n_patients": len(patients)}
     notes = [*cohort.notes, *prepared.notes]
-    if has_survival(cohort) or known_labels(cohort) is not None:
-        if subtypes.nunique() > 1:
-            title = f"Predicted subtypes of {data_name(run.settings.data)}"
-            metrics, notes = report_subtypes(
-                run, folder, title, cohort, subtypes, model=model, prepared=prepared, options=options
-            )
-        else:
-            notes.append("There is no validation: that needs patients in two subtypes at least.")
+    has_outcome = has_survival(cohort) or known_labels(cohort) is not None
+    if len(patients) > _SHOWN_PATIENTS or (has_outcome and subtypes.nunique() > 1):
+        title = f"Predicted subtypes of {data_name(run.settings.data)}"
+        metrics, notes = report_subtypes(
+            run, folder, title, cohort, subtypes, model=model, prepared=prepared, options=options
+        )
     sizes = subtypes.value_counts().reindex(range(1, model.n_clusters_ + 1), fill_value=0)
-    return patients, (metrics | {"k": model.n_clusters_, "subtype_sizes": sizes.to_dict()}, notes)
+    metrics |= {"k": model.n_clusters_, "subtype_sizes": sizes.to_dict()}
+    return patients, ({"replicates": None} | metrics, notes)
 
 
 def _score_risk(

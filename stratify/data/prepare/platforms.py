@@ -59,6 +59,8 @@ class Reference:
         A tumour changes which features are high, and a platform changes the range of them all.
         """
         features = ~np.isnan(values).all(axis=0)
+        if self.high <= 1:  # fractions are on one scale on every platform
+            return False
         if features.sum() < MIN_TO_COMPARE or self.level_share(features) < WITH_LEVELS:
             return False
         moved = self.to_training_scale(values)
@@ -67,7 +69,7 @@ class Reference:
             np.nanstd(change, axis=1) / MAX_SHAPE, np.abs(np.nanmean(change, axis=1)) / MAX_SHIFT
         )
         # A few patients may be extreme ones, and a few features may move together.
-        allowance = 1 + 1.5 / np.sqrt(len(values)) + MIN_TO_COMPARE / features.sum()
+        allowance = 1 + 2.5 / len(values) + MIN_TO_COMPARE / features.sum()
         return bool(np.median(excess / unit) > allowance)
 
     def why_not_ranks(self, values: np.ndarray) -> str | None:

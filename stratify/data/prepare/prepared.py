@@ -104,6 +104,20 @@ class Prepared:
             return self
         return replace(self.select(usable), cohort=self.cohort.keep_usable(usable.cpu().numpy()))
 
+    def measured_only(self) -> "Prepared":
+        """Without the omics and features that the cohort lacks. A model cannot take the result."""
+        if all(marks.all() for marks in self.measured.values()):
+            return self
+        given = self.select_omics(name for name in self.omics if name in self.tables)
+        return replace(
+            given,
+            omics={name: given.omics[name][:, marks] for name, marks in given.measured.items()},
+            features={
+                name: given.features[name][marks.cpu().numpy()] for name, marks in given.measured.items()
+            },
+            measured={name: marks[marks] for name, marks in given.measured.items()},
+        )
+
     def select_omics(self, names: Iterable[str]) -> "Prepared":
         """Keep these omics and all patients, also those who have none of them."""
         names, order = list(names), list(self.omics)

@@ -7,6 +7,8 @@ from torch import Tensor
 from stratify.functional.correlation import standardize_rows
 
 MIN_PATIENTS = 5  # in a subtype, and outside it
+MIN_FEATURES = 5
+COLUMNS = [name + part for name in ("correlation", "in_group") for part in ("", "_null", "_p")]
 
 
 def replication_tests(
@@ -19,6 +21,8 @@ def replication_tests(
     Patients who were picked for resembling a centroid resemble it, and each other, in any cohort. So the null
     does the same picking: it shuffles the centroid's features within each omic, and takes as many patients.
     """
+    if len(omics) < MIN_FEATURES:
+        return pd.DataFrame(columns=COLUMNS, dtype=float)
     sizes = torch.bincount(codes, minlength=len(centroids))
     unit = standardize_rows(z)
     nearest = (unit @ unit.T).fill_diagonal_(-2).argmax(1)
@@ -43,5 +47,4 @@ def replication_tests(
             rows[code][name] = float(values[0])
             rows[code][f"{name}_null"] = float(values[1:].quantile(0.95))
             rows[code][f"{name}_p"] = float((values >= values[0]).double().mean())
-    columns = [name + part for name in ("correlation", "in_group") for part in ("", "_null", "_p")]
-    return pd.DataFrame.from_dict(rows, orient="index", columns=columns, dtype=float)
+    return pd.DataFrame.from_dict(rows, orient="index", columns=COLUMNS, dtype=float)

@@ -5,11 +5,10 @@ from typing import Any, Self
 
 import pandas as pd
 
-from stratify.data.prepare.preprocessor import Preprocessor
 from stratify.evaluation.analyses.subtyping.study import SUBTYPES, VERDICT, SubtypeStudy
 from stratify.evaluation.analysis import Analysis
 from stratify.evaluation.blocks import Block, Blocks, Folded, NamedFigure, Plot, Table
-from stratify.evaluation.text import count, join, subtype_name
+from stratify.evaluation.text import count, describe_preparation, join, subtype_name
 from stratify.methods.subtyping.subtyper import Subtyper
 
 MAX_SIZES_LISTED = 6
@@ -26,7 +25,8 @@ class Overview(Analysis[SubtypeStudy]):
     variance_shares: list[float]  # of those two
     silhouette: float | None
     sample_clause: str
-    preprocessor: Preprocessor
+    omics: list[str]
+    preparation: str  # for the methods paragraph
     model: Subtyper | None
     fitted: bool  # whether the labels are those of the model's fit
 
@@ -41,7 +41,8 @@ class Overview(Analysis[SubtypeStudy]):
             variance_shares=space.variance_shares(components).tolist(),
             silhouette=study.scores["silhouette"],
             sample_clause=study.sample_clause,
-            preprocessor=study.model_input.preprocessor,
+            omics=list(study.prepared.omics),
+            preparation=describe_preparation(study.model_input),
             model=study.model,
             fitted=study.fitted_model is not None,
         )
@@ -79,7 +80,7 @@ class Overview(Analysis[SubtypeStudy]):
         if self.model is None:
             return [f"The given labels put {patients} into {groups}."]
         if self.fitted:
-            return [f"From {join(self.preprocessor.features)}, the {patients} were divided into {groups}."]
+            return [f"From {join(self.omics)}, the {patients} were divided into {groups}."]
         return [f"The fitted model assigns {patients} to {groups}."]
 
     def blocks(self) -> Blocks:
@@ -114,7 +115,7 @@ class Overview(Analysis[SubtypeStudy]):
         return [] if self.model is None else list(self.model.citations)
 
     def methods(self, cited: str) -> str:
-        text = _describe_preparation(self.preprocessor, len(self.patients))
+        text = self.preparation
         if self.model is not None:
             verb = "found by" if self.fitted else "predicted by a model fitted on another cohort with"
             text += f" Subtypes were {verb} {self.model.describe()}{cited}, {_describe_settings(self.model)}."
@@ -133,20 +134,6 @@ def _describe_sizes(sizes: pd.Series) -> str:
         return f"{len(sizes)} subtypes, of {join(f'{size:,}' for size in sizes)} patients"
     fewest = f"{sizes.min():,} to " if sizes.min() < sizes.max() else ""
     return f"{len(sizes)} subtypes, of {fewest}{count(int(sizes.max()), 'patient')} each"
-
-
-def _describe_preparation(preprocessor: Preprocessor, n_patients: int) -> str:
-    omics = [
-        f"{name} ({row['features kept']:,} features"
-        + (")" if row["transform"] == "none" else f", {row['transform']})")
-        for name, row in preprocessor.summary().iterrows()
-    ]
-    adjust = preprocessor.adjust
-    return (
-        f"We analysed {count(n_patients, 'patient')} with {join(omics, len(omics))}. Constant, rarely "
-        "detected and often missing features were dropped, and remaining gaps were filled with medians."
-        + (f" The effects of {join(adjust, len(adjust))} were regressed out." if adjust else "")
-    )
 
 
 def _describe_settings(model: Subtyper) -> str:

@@ -14,13 +14,13 @@ from stratify.evaluation.analyses.subtyping.study import REPLICATION, SubtypeStu
 from stratify.evaluation.analysis import Analysis
 from stratify.evaluation.blocks import Blocks, Caution, Plot, Table, Text
 from stratify.evaluation.statistics.association import adjust_p
-from stratify.evaluation.statistics.replication import MIN_PATIENTS, replication_tests
+from stratify.evaluation.statistics.replication import MIN_FEATURES, MIN_PATIENTS, replication_tests
 from stratify.evaluation.text import join, subtype_name
 from stratify.functional.sampling import sample_rows
 from stratify.methods.centroids import MAX_Z, Centroids
 
 DRAWS, ALPHA = 999, 0.05
-MAX_FEATURES, MIN_FEATURES, MAX_PATIENTS = 500, 5, 3000
+MAX_FEATURES, MAX_PATIENTS = 500, 3000
 MIN_CORRELATION = 0.5  # among hundreds of features, a faint likeness is significant too
 DISTINCT, BLENDED, ABSENT, FEW, EMPTY = "replicates", "profile only", "not found", "too few", "empty"
 VERDICTS = {
@@ -63,8 +63,7 @@ class Replication(Analysis[SubtypeStudy]):
         table = pd.DataFrame(
             {"patients": sizes, "share": sizes / len(codes), "training_share": centroids.shares_}
         )
-        tests = replication_tests(z, codes[rows], means, omics, DRAWS, generator)
-        table = table.join(tests if len(omics) >= MIN_FEATURES else tests[:0])
+        table = table.join(replication_tests(z, codes[rows], means, omics, DRAWS, generator))
         for name in ("correlation_p", "in_group_p"):
             table[name] = adjust_p(table[name])
         has_profile = (table["correlation_p"] <= ALPHA) & (table["correlation"] >= MIN_CORRELATION)
