@@ -72,8 +72,8 @@ ANALYSES: tuple[type[Analysis[SubtypeStudy]], ...] = (
     Importance,
     Markers,
     Mutations,
-    Heatmaps,
     Pathways,
+    Heatmaps,
     OmicSubsets,
     Cards,
 )

@@ -79,8 +79,8 @@ def legend_above(
 
 
 def size_in_points(ax: Axes) -> tuple[float, float]:
-    width, height = 72 * ax.get_position(original=True).size * ax.figure.bbox.size / ax.figure.dpi
-    return width, height
+    width, height = ax.get_position(original=True).transformed(ax.figure.transSubfigure).size
+    return 72 * width / ax.figure.dpi, 72 * height / ax.figure.dpi
 
 
 def render(

@@ -51,7 +51,7 @@ def cohort_with_notes(site):
     return Cohort({"mrna": values}, made.clinical.set_axis(ids).iloc[1:])
 
 
-@pytest.mark.parametrize("kind", ["subtypes"])
+@pytest.mark.parametrize("kind", ["subtypes", "risk"])
 def test_no_id_reaches_a_page_or_its_figures(kind):
     cohort = cohort_with_notes("ZQ")
     if kind == "subtypes":

@@ -122,15 +122,8 @@ def draw_keys(ax: Axes, keys: Sequence[Key]) -> None:
         y -= 10
     if squares:
         colors = [to_rgb(shade) for key in keys for shade in key.colors]
-        ax.scatter(
-            *zip(*squares, strict=True),
-            s=36,
-            c=colors,
-            marker="s",
-            transform=points,
-            linewidths=0,
-            clip_on=False,
-        )
+        xs, ys = zip(*squares, strict=True)
+        ax.scatter(xs, ys, s=36, c=colors, marker="s", transform=points, linewidths=0, clip_on=False)
 
 
 def color_bar(ax: Axes, image: AxesImage, label: str) -> None:
@@ -159,7 +152,7 @@ def frame(ax: Axes, width: float, top: float, bottom: float) -> None:
 
 def _points_from(ax: Axes, x: float) -> Transform:
     """Points from a place on the axis's foot."""
-    return Affine2D().scale(1 / 72) + ax.figure.dpi_scale_trans + ScaledTranslation(x, 0, ax.transAxes)
+    return Affine2D().scale(1 / 72) + ax.figure.dpi_scale_trans + ScaledTranslation(x, 0, ax.transAxes)  # type: ignore[arg-type]
 
 
 def shifted(ax: Axes, transform: Transform, right: float, up: float) -> Transform:

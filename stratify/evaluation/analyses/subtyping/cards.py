@@ -23,7 +23,7 @@ from stratify.evaluation.text import count, subtype_name
 
 LEVEL = 0.05
 # In a large cohort everything is significant, so a card also asks for an effect that one would notice.
-MIN_COHENS_D, MIN_RANK_EFFECT, MIN_SHARE_EFFECT = 0.5, 0.2, 0.1
+MIN_COHENS_D, MIN_SET_SCORE, MIN_RANK_EFFECT, MIN_SHARE_EFFECT = 0.5, 0.2, 0.2, 0.1
 MAIN_FEATURES, OTHER_FEATURES, OMICS, ITEMS = 6, 2, 3, 3  # how many a card lists
 CARDS_SHOWN = 9
 HEADINGS = {
@@ -40,7 +40,7 @@ HEADINGS = {
 PROCESSES = {
     f"HALLMARK_{name}": process
     for process, names in {
-        "proliferation": "E2F_TARGETS G2M_CHECKPOINT MITOTIC_SPINDLE",
+        "proliferation": "E2F_TARGETS G2M_CHECKPOINT",
         "MYC targets": "MYC_TARGETS_V1 MYC_TARGETS_V2",
         "oestrogen response": "ESTROGEN_RESPONSE_EARLY ESTROGEN_RESPONSE_LATE",
         "interferon response": "INTERFERON_ALPHA_RESPONSE INTERFERON_GAMMA_RESPONSE",
@@ -49,9 +49,10 @@ PROCESSES = {
     for name in names.split()
 }
 EXPLANATION = (
-    "A card compares its subtype with all other patients, and lists what differs clearly: an adjusted p under "
-    f"{LEVEL}, and Cohen's d of {MIN_COHENS_D}, a rank correlation of {MIN_RANK_EFFECT} or "
-    f"{100 * MIN_SHARE_EFFECT:.0f} percentage points. Its description was generated from the top of those lists."
+    f"A card compares its subtype with all other patients. It lists what has an adjusted p under {LEVEL} and at "
+    f"least a Cohen's d of {MIN_COHENS_D}, a gene set score of {MIN_SET_SCORE}, a rank-biserial correlation of "
+    f"{MIN_RANK_EFFECT} (Wilcoxon test) or a difference of {100 * MIN_SHARE_EFFECT:.0f} percentage points "
+    "(Fisher's test). Its description was generated from the top of those lists."
 )
 
 Part = tuple[dict[str, str], list[str]]  # a card's texts by column, and the phrases for its description
@@ -67,13 +68,11 @@ class Cards(Analysis[SubtypeStudy]):
     def run(cls, study: SubtypeStudy) -> Self | None:
         if not study.has_groups:
             return None
-        rows = {}
+        rows, nothing = {}, "no clear molecular difference" if study.result(Markers) else ""
         for subtype, size in study.labels.value_counts(sort=False).items():
             parts = [part(study, subtype) for part in (_pathways, _alterations, _features, _clinical)]
             (_, pathways), (_, alterations), (_, features), _ = parts
-            description = (
-                ", ".join([*(pathways or features), *alterations]) or "no clear molecular difference"
-            )
+            description = ", ".join([*(pathways or features), *alterations][:ITEMS]) or nothing
             rows[subtype] = {
                 "patients": size,
                 "share": size / len(study.labels),
@@ -112,7 +111,7 @@ def _pathways(study: SubtypeStudy, subtype: Any) -> Part:
     # A gene set that is up in methylation or copy number is not an active pathway.
     where = "" if pathways.measures_activity else f" in {pathways.main_omic}"
     for direction, sign in (("up", 1), ("down", -1)):
-        if names := list(top["gene_set"][sign * top["score"] > 0][:ITEMS]):
+        if names := list(top["gene_set"][sign * top["score"] >= MIN_SET_SCORE][:ITEMS]):
             texts[f"pathways_{direction}"] = ", ".join(map(set_title, names)) + where
             phrases.append(f"{PROCESSES.get(names[0]) or set_title(names[0])} {direction}{where}")
     return texts, phrases
@@ -123,6 +122,7 @@ def _features(study: SubtypeStudy, subtype: Any) -> Part:
         return {}, []
     table = _clear(markers.table, subtype, "effect_size", MIN_COHENS_D)
     table = table[table["omic"].map(study.prepared.kinds) != "binary"]
+    table = table[~_is_neutral_call(study, subtype, table)]
     pathways, texts, phrases = study.result(Pathways), {}, []
     for direction, sign in (("up", 1), ("down", -1)):
         rows = table[sign * table["effect_size"] > 0]
@@ -142,6 +142,16 @@ def _features(study: SubtypeStudy, subtype: Any) -> Part:
     return texts, phrases
 
 
+def _is_neutral_call(study: SubtypeStudy, subtype: Any, markers: pd.DataFrame) -> pd.Series:
+    """Among gains and losses, a subtype whose usual call is 0 is not "up" because others have a loss."""
+    neutral = pd.Series(False, markers.index)
+    for omic, features in markers.groupby("omic", observed=True)["feature"]:
+        values = study.cohort.omics[omic][features]
+        if values.min(axis=None) < 0 and not (values % 1).any(axis=None):
+            neutral[features.index] = (values[study.labels[values.index] == subtype].median() == 0).to_numpy()
+    return neutral
+
+
 def _alterations(study: SubtypeStudy, subtype: Any) -> Part:
     if (mutations := study.result(Mutations)) is None:
         return {}, []
@@ -150,8 +160,10 @@ def _alterations(study: SubtypeStudy, subtype: Any) -> Part:
     for name, sign in (("enriched", 1), ("depleted", -1)):
         rows = table[sign * table["effect"] > 0][:ITEMS]
         texts[name] = ", ".join(f"{row.feature} ({_shares(row)})" for row in rows.itertuples())
-    for row in table[:1].itertuples():
-        phrases.append(f"{row.feature} altered in {'only ' * (row.effect < 0)}{format_share(row.inside)}")
+    for row in table[:2].itertuples():
+        rarely = "never" if row.inside == 0 else "rarely" if row.inside < MIN_SHARE_EFFECT else "less often"
+        how = f"altered in {format_share(row.inside)}" if row.effect > 0 else f"{rarely} altered"
+        phrases.append(f"{row.feature} {how}")
     return texts, phrases
 
 
@@ -167,12 +179,12 @@ def _clinical(study: SubtypeStudy, subtype: Any) -> Part:
     lines = []
     for row in table.drop_duplicates("column")[: ITEMS + 1].itertuples():
         if row.type == "categorical":
-            lines.append(f"{row.column} {row.level} ({_shares(row)})")
+            lines.append(f"{row.column}: {row.level} ({_shares(row)})")
             continue
         lines.append(f"{row.column} {'higher' if row.effect > 0 else 'lower'}")
         if row.type == "numeric" and (row.inside - row.outside) * row.effect > 0:
             lines[-1] += f" (median {format_measure(row.inside)} vs {format_measure(row.outside)})"
-    return {"clinical": ", ".join(lines)}, []
+    return {"clinical": "; ".join(lines)}, []
 
 
 def _survival(study: SubtypeStudy) -> pd.Series:

@@ -97,7 +97,7 @@ def mutation_calls(cohort: Cohort, enrichment: pd.DataFrame) -> pd.DataFrame:
     chosen = _strongest(
         enriched.assign(score=-np.log(enriched["p"].clip(1e-300)) + enriched["effect"]),
         "score",
-        ONCOPRINT_ROWS,
+        max(ONCOPRINT_ROWS, 2 * enriched["subtype"].nunique()),
     )
     blocks = {}
     for omic, rows in chosen.groupby("omic"):
@@ -119,11 +119,12 @@ def feature_titles(table: pd.DataFrame) -> list[str]:
 
 
 def _strongest(table: pd.DataFrame, column: str, n_rows: int) -> pd.DataFrame:
-    """An equal number of rows for each subtype, in their order. Each feature stands where it is strongest."""
+    """The subtypes take rows by turns, one at least. Each feature stands where it is strongest."""
     # Of two subtypes, what is down in one is as much up in the other, and stands there.
     table = table.assign(strength=table[column].abs() * np.where(table[column] > 0, 1, 0.999))
     table = table.sort_values("strength", ascending=False, kind="stable").drop_duplicates(["omic", "feature"])
     turn = table.groupby([table["subtype"], table[column] > 0], observed=True).cumcount()
-    per_subtype = max(1, n_rows // max(table["subtype"].nunique(), 1))
-    table = table.iloc[np.argsort(turn, kind="stable")].groupby("subtype", observed=True).head(per_subtype)
+    table = table.iloc[np.argsort(turn, kind="stable")]
+    turn = table.groupby("subtype", observed=True).cumcount()
+    table = table.iloc[np.argsort(turn, kind="stable")].head(max(n_rows, table["subtype"].nunique()))
     return table.sort_values(["subtype", column], ascending=[True, False])
