@@ -10,6 +10,7 @@ from scipy import stats
 from stratify import Cohort
 from stratify.data.clinical.variables import as_variable
 from stratify.data.io.gene_sets import HALLMARK, read_gene_sets
+from stratify.data.prepare.preprocessor import Preprocessor
 from stratify.evaluation.analyses.subtyping.overview import Overview
 from stratify.evaluation.statistics.contrasts import contrast_ranks, contrast_shares
 from stratify.evaluation.subtypes import EvidenceOptions, evaluate_subtypes
@@ -121,7 +122,7 @@ def test_the_variance_on_the_axes_is_that_of_a_pca(cohort):
 
     one = cohort.select_omics(["mrna"])
     overview = evaluate_subtypes(one, GROUPS, options=QUICK).result(Overview)
-    expected = PCA(2).fit(overview.preprocessor.transform(one).omics["mrna"]).explained_variance_ratio_
+    expected = PCA(2).fit(Preprocessor().fit_transform(one).omics["mrna"]).explained_variance_ratio_
     assert overview.variance_shares == pytest.approx(expected, rel=1e-3)
     ax = figures.plot_embedding(
         Figure().subplots(), overview.components, overview.patients["subtype"], variance=[0.25, 0.1]
