@@ -1,5 +1,6 @@
 """What stands around a matrix: the subtypes and clinical tracks above it, names beside it, and keys."""
 
+import textwrap
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from stratify.data.clinical.groups import as_groups
 from stratify.report.style import color, plain, size_in_points
 
 FONT = 7
+LINE_LENGTH = 12  # of a subtype's name that is too long for one line
 WHITE = (1.0, 1.0, 1.0)
 # An ordered or two-level track runs from light to dark in a hue of its own.
 RAMPS = ("#303030", "#54278F", "#7F4F12", "#1B5E3A", "#A3155E", "#5C6B00")
@@ -42,16 +44,21 @@ def subtype_header(ax: Axes, groups: pd.Series, top: float, bottom: float) -> li
     present, starts, sizes = np.unique(codes, return_index=True, return_counts=True)
     names, centres = [plain(name) for name in levels[present]], starts + sizes / 2
     points = centres * size_in_points(ax)[0] / len(groups)
-    widths = np.array([text_width(name, FONT + 1) for name in names])
-    flat = bool((np.diff(points) >= (widths[1:] + widths[:-1]) / 2 + 4).all())
+    wrapped = [textwrap.fill(name, LINE_LENGTH, break_long_words=False) for name in names]
+    flat = next((texts for texts in (names, wrapped) if _fit_side_by_side(texts, points)), None)
     above, last, crowded = shifted(ax, ax.transData, 0, 2), -np.inf, False
-    for name, centre, point in zip(names, centres, points, strict=True):
+    for name, centre, point in zip(flat or names, centres, points, strict=True):
         if point - last < FONT:
             crowded = True
             continue
         size, angle, last = (FONT + 1, 0, point) if flat else (FONT, 90, point)
         ax.text(centre, top, name, transform=above, ha="center", va="bottom", fontsize=size, rotation=angle)
     return [Key("subtype", list(levels), colors)] if crowded else []
+
+
+def _fit_side_by_side(texts: Sequence[str], centres: np.ndarray) -> bool:
+    widths = np.array([max(text_width(line, FONT + 1) for line in text.split("\n")) for text in texts])
+    return bool((np.diff(centres) >= (widths[1:] + widths[:-1]) / 2 + 4).all())
 
 
 def clinical_tracks(ax: Axes, tracks: pd.DataFrame, n_subtypes: int, top: float, step: float) -> list[Key]:
