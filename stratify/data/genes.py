@@ -51,7 +51,7 @@ def name_key(name: str) -> str:
 @cache
 def _genes() -> tuple[dict[int, str], dict[str, int]]:
     """The symbol of each id, and the id of each name's key."""
-    current, ids = {}, {}
+    current, ids = dict[int, str](), dict[str, int]()
     for line in gzip.decompress(TABLE.read_bytes()).decode().splitlines()[2:]:
         number, symbol, others = line.split("\t")
         current[gene := int(number)] = symbol

@@ -190,6 +190,7 @@ def validate_risk(
         patients=prediction.table.assign(group=_groups((risk >= lower).astype(int) + (risk > upper))),
         follow_up=follow_up,
         n_folds=None,
+        new=prepared,
         unit=unit,
         options=options,
         notes=notes,
@@ -223,7 +224,7 @@ def _evidence(
         study.notes.append(DAYS_ASSUMED)
     return RiskEvidence(
         results=study.run([*ANALYSES, *analyses], progress),
-        preprocessing=study.model.preprocessor_.summary(),
+        preprocessing=(study.new or study.model.preprocessor_).summary(),
         method_tables=study.model.tables(),
         notes=study.notes,
         cohort=study.cohort,

@@ -12,6 +12,7 @@ from stratify.data.wording import count
 __all__ = [
     "MISSING",
     "count",
+    "describe_preparation",
     "format_interval",
     "format_p",
     "format_value",

@@ -17,7 +17,7 @@ MAX_Z = 4.0
 _BLOCK_VALUES = 2**18
 # A cohort's mix clearly differs if its mean lies this far on the way to one subtype, by this many standard
 # errors, and if removing that offset changes this share of the calls.
-MIN_SLOPE, MIN_T, MIN_CHANGED = 0.6, 5.0, 0.3
+MIN_SLOPE, MIN_T, MIN_CHANGED = 0.4, 5.0, 0.25
 
 
 @storable
@@ -74,7 +74,7 @@ class Centroids:
         changed = (
             (torch.cdist(z, centres).argmin(1) != torch.cdist(z + shift, centres).argmin(1)).float().mean()
         )
-        if is_rich.any() and changed > MIN_CHANGED:
+        if is_rich.any() and changed > MIN_CHANGED + 1.5 / len(z):  # a few patients differ by chance
             subtype = self.subtypes_[int(torch.where(is_rich, r, -1).argmax())]
             raise InputError(
                 "standardize=True assumes a mix of subtypes like that of training, but this cohort as a whole "

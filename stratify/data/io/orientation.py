@@ -61,11 +61,11 @@ def orient(tables: Mapping[str, Table], patients: Iterable[str] = (), features: 
 
     `patients` and `features` are ids known from elsewhere: a clinical table, a fitted model.
     """
-    known, features = set(patient_ids(patients)), pd.Index(list(features), dtype=str).unique()
+    known, trained = set(patient_ids(patients)), pd.Index(list(features), dtype=str).unique()
     certain: list[Rule] = [
         lambda table: None,  # known patients alone
         lambda table: _rows_if(*(_share(axis, PUBLIC_SAMPLE) for axis in table.frame.axes)),
-        lambda table: _by_known_features(table, features),
+        lambda table: _by_known_features(table, trained),
         lambda table: _rows_if(*(_share(axis, PUBLIC_FEATURE) for axis in table.frame.axes[::-1])),
         lambda table: _by_other_spellings(table, known, tables.values()),
     ]
@@ -83,7 +83,7 @@ def orient(tables: Mapping[str, Table], patients: Iterable[str] = (), features: 
                     )
     for source, table in tables.items():
         if table.patients_in_rows is None:
-            raise _undecided(source, tables, known, has_model=len(features) > 0)
+            raise _undecided(source, tables, known, has_model=len(trained) > 0)
 
 
 def _undecided(source: str, tables: Mapping[str, Table], known: set[str], *, has_model: bool) -> InputError:

@@ -14,5 +14,5 @@ class Applied:
     n_patients: int
     n_features_read: int
     n_filled: int = 0
-    # With standardize=True: (p,) how far the cohort's mean lay from the training mean, going by ranks.
+    # With standardize=True: (p,) how far the cohort's mean lay from the training mean.
     offset: np.ndarray | None = None

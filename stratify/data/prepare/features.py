@@ -67,7 +67,7 @@ def match_features(
     Exact names come first, then other spellings and the user's `pairs`, then other names of the same gene.
     """
     exact = trained.get_indexer(names)
-    matches = [(column, exact[column]) for column in np.flatnonzero(exact >= 0)]
+    matches = [(int(column), int(exact[column])) for column in np.flatnonzero(exact >= 0)]
     is_free, is_wanted = (exact < 0) & ~names.isin(dropped), ~np.isin(np.arange(len(trained)), exact)
     for find in (partial(_by_spelling, pairs=pairs), _by_gene):
         if is_free.any() and is_wanted.any():

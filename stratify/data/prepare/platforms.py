@@ -14,6 +14,7 @@ BY_PATIENT = 'standardize="patient" (standardize=patient on the command line)'
 MIN_TO_RANK, MIN_TO_COMPARE = 10, 50  # features
 # Shares of the variance that lie between features. Expression has over 0.6, and z-scores have none.
 WITH_LEVELS, CENTRED = 0.5, 0.2
+MIN_NEGATIVE = 0.3  # of centred values. One subtype of a centred cohort has levels too, but of either sign
 # In standard deviations of all of a patient's values. Another cancer on the same platform stays under 0.17 in
 # shape and 0.9 in shift, and arrays differ from sequencing by over 0.3 in shape.
 MAX_SHAPE, MAX_SHIFT = 0.22, 1.0
@@ -34,6 +35,7 @@ class Reference:
     spread: np.ndarray
     low: float
     high: float
+    is_logged_here: bool  # the unit of such values has been checked already
 
     def to_training_scale(self, values: np.ndarray) -> np.ndarray:
         """Quantile normalisation of each of the (n, p) patients alone, over the features that it has."""
@@ -48,44 +50,77 @@ class Reference:
             result[known] = (np.add.reduceat(by_rank, ties.cumsum() - ties) / ties)[ranks]
         return moved
 
-    def level_share(self, features: np.ndarray) -> float:
-        """The share of the variance that lies between the marked features."""
-        between = self.mean[features].var()
-        return float(between / (between + np.mean(self.spread[features] ** 2)))
+    @property
+    def is_centred(self) -> bool:
+        return _level_share(self.mean, self.spread) < CENTRED
 
-    def is_another_platform(self, values: np.ndarray) -> bool:
-        """Whether most of these patients' values are distributed unlike those of any tumour on the platform.
+    def check_platform(self, values: np.ndarray, source: str, notes: list[str]) -> None:
+        """Refuse patients whose values are distributed unlike those of any tumour on the training platform.
 
         A tumour changes which features are high, and a platform changes the range of them all.
         """
-        features = ~np.isnan(values).all(axis=0)
-        if self.high <= 1:  # fractions are on one scale on every platform
-            return False
-        if features.sum() < MIN_TO_COMPARE or self.level_share(features) < WITH_LEVELS:
-            return False
+        shared = ~np.isnan(values).all(axis=0)
+        if (
+            shared.sum() < MIN_TO_COMPARE
+            or _level_share(self.mean[shared], self.spread[shared]) < WITH_LEVELS
+        ):
+            return
         moved = self.to_training_scale(values)
         change, unit = values - moved, np.maximum(np.nanstd(moved, axis=1), 1e-12)
-        excess = np.maximum(
-            np.nanstd(change, axis=1) / MAX_SHAPE, np.abs(np.nanmean(change, axis=1)) / MAX_SHIFT
-        )
-        # A few patients may be extreme ones, and a few features may move together.
-        allowance = 1 + 2.5 / len(values) + MIN_TO_COMPARE / features.sum()
-        return bool(np.median(excess / unit) > allowance)
+        shape, shift = np.nanstd(change, axis=1) / unit, np.abs(np.nanmean(change, axis=1)) / unit
+        shift *= not self.is_logged_here
+        # A few features may move together, and a few patients may be extreme ones.
+        excess = np.median(np.maximum(shape / MAX_SHAPE, shift / MAX_SHIFT)) - MIN_TO_COMPARE / shared.sum()
+        unlike = f"{source}: within each patient, the values are distributed unlike those of training."
+        if excess > 1 + 2.5 / len(values):
+            raise InputError(
+                f"{unlike} They seem to come from another platform, and the results would be wrong. "
+                f"Set {BY_PATIENT}, which moves each patient onto the training scale."
+            )
+        if excess > 1:
+            notes.append(f"{unlike} If they come from another platform, set {BY_PATIENT}.")
 
-    def why_not_ranks(self, values: np.ndarray) -> str | None:
+    def check_ranks(self, values: np.ndarray, source: str, notes: list[str]) -> None:
         """Ranks in a patient mostly tell which features are abundant: both sides must be centred, or neither."""
-        features = ~np.isnan(values).all(axis=0)
-        trained = self.level_share(features)
-        if trained > WITH_LEVELS and np.mean(self.mean[features] < 0) < 0.1:
-            negative = np.count_nonzero(values < 0) / np.count_nonzero(~np.isnan(values))
-            if 0.3 < negative < 0.7 and _level_share(values[:, features]) < WITH_LEVELS:
-                return "its features are centred, as z-scores are, and the training features were not"
-        if trained < CENTRED and _level_share(self.to_training_scale(values)[:, features]) > WITH_LEVELS:
-            return "the training features were centred, as z-scores are, and its features are not"
-        return None
+        shared = ~np.isnan(values).all(axis=0)
+        trained = _level_share(self.mean[shared], self.spread[shared])
+        negative = np.count_nonzero(values < 0) / np.count_nonzero(~np.isnan(values))
+        moved = self.to_training_scale(values)[:, shared]
+        given = _level_share(np.nanmean(moved, 0), np.nanstd(moved, 0)) if len(values) >= 10 else 0
+        if shared.sum() < MIN_TO_RANK:
+            reason = f"ranks need {MIN_TO_RANK} of the model's features, and it has {shared.sum()}"
+        elif trained < CENTRED and given > WITH_LEVELS and negative < MIN_NEGATIVE:
+            reason = "the training features were centred, as z-scores are, and its features are not"
+        elif (
+            trained > WITH_LEVELS > given
+            and MIN_NEGATIVE < negative < 1 - MIN_NEGATIVE
+            and np.mean(self.mean[shared] < 0) < 0.1
+        ):
+            reason = "its features are centred, as z-scores are, and the training features were not"
+        else:
+            if trained < CENTRED and len(values) < 10:
+                notes.append(f"The training features were centred, so ranks apply only if {source} is too.")
+            return
+        raise InputError(
+            f"{source} cannot be standardized patient by patient: {reason}. For a whole cohort with a mix of "
+            "subtypes like that of training, set standardize=True."
+        )
+
+    def offset(self, mean: np.ndarray, spread: np.ndarray) -> np.ndarray | None:
+        """How far a cohort with these moments lies from the training mean, in training units, up to a constant.
+
+        None if that cannot be told: centred training data say nothing of where its features should lie.
+        """
+        varies = spread > 0
+        if not varies.any():
+            return None
+        has_levels = _level_share(mean[varies], spread[varies]) > WITH_LEVELS
+        if self.is_centred and has_levels and np.mean(mean[varies] < 0) < MIN_NEGATIVE:
+            return None
+        unit = np.median(self.spread[varies] / spread[varies])
+        return (mean - mean[varies].mean()) * unit - (self.mean - self.mean[varies].mean())
 
 
-def _level_share(values: np.ndarray) -> float:
-    """The share of the variance that lies between the columns; 0 where too few patients can show it."""
-    within = np.nanvar(values, axis=0).mean() * len(values) / max(len(values) - 1, 1)
-    return float(1 - within / max(np.nanvar(values), 1e-12)) if len(values) >= 5 else 0.0
+def _level_share(mean: np.ndarray, spread: np.ndarray) -> float:
+    """The share of the variance that lies between features with these moments."""
+    return float(mean.var() / max(mean.var() + np.mean(spread**2), 1e-30))

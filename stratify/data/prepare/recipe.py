@@ -15,8 +15,8 @@ from stratify.data.prepare.features import (
     merge_columns,
     too_few_features,
 )
-from stratify.data.prepare.kinds import EXPRESSION, GENOMIC_NAME, UNLOGGED, detect_kind
-from stratify.data.prepare.platforms import BY_PATIENT, CENTRED, MIN_TO_RANK, Reference, Standardize
+from stratify.data.prepare.kinds import EXPRESSION, GENOMIC_NAME, METHYLATION_NAME, UNLOGGED, detect_kind
+from stratify.data.prepare.platforms import BY_PATIENT, Reference, Standardize
 from stratify.data.prepare.scale import TrainingScale, off_scale
 from stratify.data.prepare.shape import unit_factor
 from stratify.data.prepare.statistics import (
@@ -162,23 +162,23 @@ class OmicRecipe:
         rows = gap_counts(values) - (~matched).sum() <= MAX_PATIENT_GAPS * matched.sum()
         values, patients = values if rows.all() else values[rows], frame.index[rows]
         applied = Applied(measured, self.transform_name, len(values), frame.shape[1])
-        sample = _sample_rows(patients)
         if len(values) and standardize == "patient":
-            self._check_ranks(values[sample], matched, source, notes)
+            self._reference.check_ranks(values[_sample_rows(patients)], source, notes)
             values = self._reference.to_training_scale(values)
             applied.transform = "each patient quantile-normalised to the training distribution"
         elif len(values) and standardize:
-            moved = self._reference.to_training_scale(values[sample])
-            applied.offset = self.of_kept(column_moments(moved, self.mean_)[0] - self.mean_)
-            self._standardize(values, patients, source, cohort.kinds.get(name))
+            offset = self._standardize(values, patients, source, cohort.kinds.get(name))
+            applied.offset = None if offset is None else self.of_kept(offset)
             applied.transform = "each feature given its training mean and spread"
+            if offset is None:
+                notes.append(
+                    f"{source} is taken to have the training mix of subtypes, which cannot be checked."
+                )
         elif len(values):
             self._check_scale(values, patients, source, notes)
             self._take_logarithm(values)
-            if self.kind_ != "binary" and not GENOMIC_NAME.search(
-                self.name
-            ):  # a tumour can change most of its genome
-                self._check_platform(values[sample], source)
+            if self._has_steady_distribution:
+                self._reference.check_platform(values[_sample_rows(patients)], source, notes)
         applied.n_filled = int(self.of_kept(count_per_column(values, np.isnan))[measured].sum())
         self._fill(values)
         values, wild = self._capped(values, in_place=True)
@@ -244,7 +244,7 @@ class OmicRecipe:
         if self.caps_ is None:
             return values, np.zeros(values.shape[1], dtype=int)
         if (wild := count_wild(values, self.caps_)).any():
-            values = np.clip(values, *self.caps_, out=values if in_place else None)
+            values = np.clip(values, *self.caps_, out=values if in_place else np.empty_like(values))
         return values, wild
 
     def _check_scale(self, values: np.ndarray, patients: pd.Index, source: str, notes: list[str]) -> None:
@@ -253,11 +253,12 @@ class OmicRecipe:
         )
         off = np.concatenate([off_scale(values[rows], training) for rows in row_blocks(values)])
         if off.mean() > 0.5:
+            way = "standardize=True, which needs a whole cohort" if self._reference.is_centred else BY_PATIENT
             raise InputError(
                 f"{source} is on another scale than in training: its values run from {np.nanmin(values):.4g} "
                 f"to {np.nanmax(values):.4g}, and the model's {self.name} ({self.kind_}) ran from "
                 f"{self.minimum_:.4g} to {self.maximum_:.4g}. Give the values in the training form or, if "
-                f"they come from another platform, set {self._way_to_standardize}."
+                f"they come from another platform, set {way}."
             )
         # Scaling to the library size would make logged values pass for an ordinary patient's counts.
         if self.kind_ == "counts" and (logged := patients[off][(values[off] % 1 > 0).any(axis=1)]).size:
@@ -271,38 +272,19 @@ class OmicRecipe:
     @property
     def _reference(self) -> Reference:
         low, high = (0, np.inf) if self.kind_ in UNLOGGED else (self.minimum_, self.maximum_)
-        return Reference(self.mean_, self.spread_, low, high)
+        return Reference(self.mean_, self.spread_, low, high, self.kind_ in UNLOGGED)
 
     @property
-    def _way_to_standardize(self) -> str:
-        is_centred = self._reference.level_share(np.ones(len(self.mean_), dtype=bool)) < CENTRED
-        return "standardize=True, which needs a whole cohort" if is_centred else BY_PATIENT
+    def _has_steady_distribution(self) -> bool:
+        """A tumour can change most of its copy numbers and methylation, which is also what fractions hold."""
+        is_fractions = self.kind_ not in UNLOGGED and self.maximum_ <= 1
+        is_genomic = GENOMIC_NAME.search(self.name) or METHYLATION_NAME.search(self.name)
+        return not (self.kind_ == "binary" or is_fractions or is_genomic)
 
-    def _check_platform(self, sample: np.ndarray, source: str) -> None:
-        if self._reference.is_another_platform(sample):
-            raise InputError(
-                f"{source} seems to come from another platform than the model's {self.name}: within each patient, "
-                "its values are distributed unlike those of training, and the results would be wrong. "
-                f"Set {BY_PATIENT}, which moves each patient onto the training scale."
-            )
-
-    def _check_ranks(self, sample: np.ndarray, matched: np.ndarray, source: str, notes: list[str]) -> None:
-        reason = self._reference.why_not_ranks(sample)
-        if matched.sum() < MIN_TO_RANK:
-            reason = f"it has {count(matched.sum(), 'feature')} of the model's, and ranks need {MIN_TO_RANK}"
-        if reason:
-            raise InputError(
-                f"{source} cannot be standardized patient by patient: {reason}. For a whole cohort with a mix of "
-                "subtypes like that of training, set standardize=True."
-            )
-        if self._reference.level_share(matched) < CENTRED:
-            notes.append(
-                f"The model's {self.name} features are centred. Ranks in a patient are comparable with them only if "
-                f"{source} is centred too."
-            )
-
-    def _standardize(self, values: np.ndarray, patients: pd.Index, source: str, kind: str | None) -> None:
-        """Give each feature its training mean and spread, after whatever logarithm the new values need."""
+    def _standardize(
+        self, values: np.ndarray, patients: pd.Index, source: str, kind: str | None
+    ) -> np.ndarray | None:
+        """Give each feature its training mean and spread, after any logarithm. Returns the offset that is lost."""
         if len(values) < MIN_TO_STANDARDIZE:
             raise InputError(
                 f"{source} has {count(len(values), 'patient')}, and standardize=True needs a cohort of at least "
@@ -321,6 +303,7 @@ class OmicRecipe:
         values -= mean
         values *= self.spread_ / np.where(spread > 0, spread, np.inf)
         values += self.mean_
+        return self._reference.offset(mean, spread)
 
 
 def patients_with_omic(values: np.ndarray) -> np.ndarray:

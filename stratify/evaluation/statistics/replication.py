@@ -30,7 +30,7 @@ def replication_tests(
     shuffles = (omics + noise.to(z.device)).argsort(1)
     # The new cohort is centred on its own mix of subtypes, so the centroids must be too.
     centroids = centroids - sizes.to(z.dtype) @ centroids / len(z)
-    rows = {}
+    rows: dict[int, dict[str, float]] = {}
     for code, size in enumerate(sizes.tolist()):
         if min(size, len(z) - size) < MIN_PATIENTS:
             continue

@@ -6,7 +6,7 @@ from typing import Any, Self
 from stratify.evaluation.analyses.risk.study import RiskStudy
 from stratify.evaluation.analysis import Analysis
 from stratify.evaluation.blocks import Caution, Text
-from stratify.evaluation.text import count, join
+from stratify.evaluation.text import count, describe_preparation, join
 from stratify.methods.risk.risk_model import NO_SIGNAL, RiskModel
 
 
@@ -17,11 +17,16 @@ class Overview(Analysis[RiskStudy]):
     n_unusual: int
     n_folds: int | None
     validated: bool
+    omics: list[str]
+    preparation: str  # of a new cohort
 
     @classmethod
     def run(cls, study: RiskStudy) -> Self:
         n_unusual = int(study.patients["unusual"].sum())
-        return cls(study.model, len(study.patients), n_unusual, study.n_folds, study.outcome is not None)
+        omics = list(study.new.applied if study.new else study.model.preprocessor_.features)
+        preparation = f"{describe_preparation(study.new)} " if study.new else ""
+        validated = study.outcome is not None
+        return cls(study.model, len(study.patients), n_unusual, study.n_folds, validated, omics, preparation)
 
     def metrics(self) -> dict[str, Any]:
         metrics = {"n_patients": self.n_patients, "found_signal": bool(self.model.found_signal_)}
@@ -47,7 +52,7 @@ class Overview(Analysis[RiskStudy]):
 
     def methods(self, cited: str) -> str:
         text = (
-            f"Risk was predicted from {join(self.model.preprocessor_.features, 20)} with "
+            f"{self.preparation}Risk was predicted from {join(self.omics, 20)} with "
             f"{self.model.describe()}. Survival curves use Breslow's baseline hazard."
         )
         if self.n_folds:

@@ -82,6 +82,7 @@ class RiskStudy(Study):
     patients: pd.DataFrame  # their tables together, with the risk group and any fold
     follow_up: pd.DataFrame | None  # time and event of the patients whom their model has not seen
     n_folds: int | None  # None for a new cohort
+    new: Prepared | None = None  # that cohort as the model prepared it
     unit: str | None  # of all times: the stated one, or days where follow-up is too long for any other
 
     @cached_property
