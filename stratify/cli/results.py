@@ -74,6 +74,9 @@ def _show(metrics: dict[str, Any], terminal: Terminal) -> None:
             ("C-index, clinical only", _with_interval(metrics, "c_index_clinical")),
             ("C-index, both together", _with_interval(metrics, "c_index_combined") if has_combined else None),
             ("Gain from the omics", _with_interval(metrics, "c_index_gain")),
+            ("Gain from the priors", _with_interval(metrics, "c_index_prior_gain")),
+            ("Omics score, adjusted hazard ratio", _with_interval(metrics, "hazard_ratio_adjusted")),
+            ("Calibration slope", _with_interval(metrics, "calibration_slope")),
             ("Integrated Brier score", metrics.get("integrated_brier")),
             ("Unlike the training patients", metrics.get("n_unusual")),
         ]

@@ -106,7 +106,9 @@ def net_benefit(survival: pd.DataFrame, status: Status, thresholds: np.ndarray) 
     """By time and threshold: the net benefit of treating those whose probability of the event reaches it."""
     probability, limits = 1 - status.values(survival), np.asarray(thresholds)
     cases, controls = status.weights * status.had_event, status.weights * ~status.had_event
-    benefits = [((probability >= p) * (cases - controls * p / (1 - p))).sum(0) for p in limits]
+    treated = probability[..., None] >= limits
+    rightly, needlessly = (np.einsum("nt,ntk->kt", weights, treated) for weights in (cases, controls))
+    benefits = rightly - needlessly * (limits / (1 - limits))[:, None]
     table = pd.DataFrame(benefits, pd.Index(limits, name="threshold"), status.times)
     return (table / pd.Series(status.weights.sum(0), status.times)).unstack()
 
