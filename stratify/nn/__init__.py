@@ -10,12 +10,11 @@ from stratify.nn.factor_analysis import FactorAnalysis
 from stratify.nn.factor_projection import FactorProjection
 from stratify.nn.factor_vote import FactorVote
 from stratify.nn.fusion import CrossOmicMessages, MessagePassingFusion, Neighbourhood
-from stratify.nn.graph_scores import OmicWeights, SubtypeStability
+from stratify.nn.graph_scores import OmicWeights, Separation
 from stratify.nn.kernel import GaussianKernel
 from stratify.nn.kmeans import KMeans
 from stratify.nn.losses import AgreementLoss, MixedLoss, SurvivalLoss
 from stratify.nn.meta_clustering import MetaClustering
-from stratify.nn.mixture import MixtureRefinement
 from stratify.nn.network import FusionNetwork
 from stratify.nn.novelty import Novelty
 from stratify.nn.risk import BaselineHazard, RepresentationCox, StackedCox
@@ -43,7 +42,6 @@ __all__ = [
     "MessagePassingFusion",
     "MetaClustering",
     "MixedLoss",
-    "MixtureRefinement",
     "NeighbourAverage",
     "NeighbourGraph",
     "NeighbourVote",
@@ -54,10 +52,10 @@ __all__ = [
     "PrognosticIndex",
     "RepresentationCox",
     "ResidualEncoder",
+    "Separation",
     "SpectralEmbedding",
     "StackedCox",
     "Stage",
-    "SubtypeStability",
     "SurvivalLoss",
     "View",
 ]

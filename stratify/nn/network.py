@@ -25,7 +25,7 @@ class OmicGraphs(NamedTuple):
 class Fused(NamedTuple):
     """What the network makes of n patients. A tensor of K adds its dimensions in front of the last four."""
 
-    points: list[Tensor]  # (n, d) for each view
+    points: list[Tensor]  # (n, d) for each omic
     graphs: Tensor  # (V, n, n), before the fusion
     weights: Tensor  # (V,)
     similarity: Tensor  # (n, n), after it
@@ -38,8 +38,7 @@ class Fused(NamedTuple):
 class FusionNetwork(Stage):
     """Encoders, a graph and a weight for each omic, their fusion, a spectral embedding and a clustering head.
 
-    Each encoder gives one view of an omic. `sources` names the omic of each; by default every omic has one.
-    `graph` is one stage for all omics, or a list with one for each. An omic's graph is the mean over its views.
+    `graph` is one stage for all omics, or a list with one for each.
     `weighting` maps the (V, n, n) graphs and (V, n) presence to (V,) factors of the omics' weights.
     """
 
@@ -53,7 +52,6 @@ class FusionNetwork(Stage):
         embedding: nn.Module,
         head: nn.Module,
         *,
-        sources: Sequence[int] | None = None,
         weighting: nn.Module | None = None,
     ) -> None:
         super().__init__()
@@ -62,9 +60,8 @@ class FusionNetwork(Stage):
         self.fusion = fusion
         self.embedding = embedding
         self.head = head
-        self.sources = list(range(len(encoders)) if sources is None else sources)
         self.weighting = weighting
-        self.relevance = torch.ones(max(self.sources) + 1, dtype=torch.float32, device="cpu")
+        self.relevance = torch.ones(len(encoders), dtype=torch.float32, device="cpu")
         self.log_weights = nn.Parameter(torch.zeros_like(self.relevance))
 
     @property
@@ -102,31 +99,27 @@ class FusionNetwork(Stage):
 
     def encode(self, omics: Sequence[Tensor]) -> list[Tensor]:
         """The only step that treats each patient alone, and the only one that may run in half precision."""
-        points = [encoder(omics[omic]) for encoder, omic in zip(self.encoders, self.sources, strict=True)]
+        points = [encoder(values) for encoder, values in zip(self.encoders, omics, strict=True)]
         return [rows.to(torch.promote_types(rows.dtype, torch.float32)) for rows in points]
 
     def connect(self, points: list[Tensor], present: Tensor, *, centred: bool = False) -> OmicGraphs:
-        """The graphs of each view's (n, d) points. `centred` says that they need no centring."""
+        """The graphs of each omic's (n, d) points. `centred` says that they need no centring."""
         with torch.autocast(present.device.type, enabled=False):
             distances = torch.stack([squared_distances(rows, centred=centred) for rows in points])
-            views = Views(list(self.encoders), self.sources, points, present.T[self.sources], distances)
-            graphs, weights = self.graphs(distances, views.present, self.sources), self.weights
+            views = Views(
+                list(self.encoders), list(range(len(points))), points, present.T.contiguous(), distances
+            )
+            graphs, weights = self.graphs(distances, views.present), self.weights
             if self.weighting is not None:
                 weights = weights * self.weighting(graphs, present.T)
         return OmicGraphs(views, graphs, weights)
 
-    def graphs(self, squared_distances: Tensor, present: Tensor, sources: Sequence[int]) -> Tensor:
-        """(V, n, n) graphs from the (W, n, n) distances and (W, n) presence of views of these omics."""
-        views = {omic: [view for view, source in enumerate(sources) if source == omic] for omic in sources}
+    def graphs(self, squared_distances: Tensor, present: Tensor) -> Tensor:
+        """(V, n, n) graphs from the omics' (V, n, n) distances and (V, n) presence."""
         if isinstance(self.graph, nn.ModuleList):
-            parts = [self.graph[omic](squared_distances[own], present[own]) for omic, own in views.items()]
-            return torch.stack([part.mean(0) for part in parts])
-        graphs = self.graph(squared_distances, present)
-        return (
-            graphs
-            if len(views) == len(graphs)
-            else torch.stack([graphs[own].mean(0) for own in views.values()])
-        )
+            omics = zip(self.graph, squared_distances, present, strict=True)
+            return torch.stack([graph(distances, there) for graph, distances, there in omics])
+        return self.graph(squared_distances, present)
 
     def partition(
         self, similarity: Tensor, n_clusters: int | Tensor, generator: torch.Generator

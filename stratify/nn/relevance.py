@@ -23,6 +23,8 @@ _FLOOR = 0.01  # the least weight, which is above 0 so that training can raise i
 # An omic's features are reweighted in full when its variance agrees a fifth as well as its best tenth of
 # features does, and not at all from three tenths up.
 _PRIVATE, _SHARED = 0.2, 0.3
+# An omic has its full weight from this many features, or from this share of the widest omic's.
+_WIDE, _WIDE_SHARE = 200, 0.25
 
 
 class Relevance(NamedTuple):
@@ -57,14 +59,23 @@ def agreement_relevance(values: list[Tensor], present: Tensor) -> Relevance | No
         excess = (best - _CHANCE).clamp_min(0.5)
         gates = [((z - _CHANCE) / top).clamp(_FLOOR, 1) for z, top in zip(scores, excess, strict=True)]
         omics = (3 * (excess - 0.5) / (excess.max() - 0.5)).clamp(_FLOOR, 1)
+        typical = torch.stack([sum_to_one(s.square()) @ z for s, z in zip(spreads, scores, strict=True)])
+        selectivity = ((_SHARED - typical / best.clamp_min(_CHANCE)) / (_SHARED - _PRIVATE)).clamp(0, 1)
+        if omics.min() == 1 and selectivity.max() == 0:  # the usual case: all omics agree as they are
+            break
 
-    typical = torch.stack([sum_to_one(s.square()) @ z for s, z in zip(spreads, scores, strict=True)])
-    selectivity = ((_SHARED - typical / best.clamp_min(_CHANCE)) / (_SHARED - _PRIVATE)).clamp(0, 1)
     # Dividing by the spread keeps a feature of high variance that agrees by chance from dominating.
     features = [
         (gate * reciprocal(s)) ** power for gate, s, power in zip(gates, spreads, selectivity, strict=True)
     ]
     return Relevance(features, omics, selectivity)
+
+
+def width_weights(values: list[Tensor]) -> Tensor:
+    """(V,) weights, at most 1, that keep the sharp groups of a few features from outvoting a wide omic."""
+    widths = values[0].new_tensor([x.shape[1] for x in values])
+    enough = (_WIDE_SHARE * widths.max()).clamp(max=_WIDE)
+    return (widths.log1p() / enough.log1p()).clamp(max=1).square()
 
 
 @torch.no_grad()

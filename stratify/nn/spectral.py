@@ -13,6 +13,8 @@ from stratify.functional.kmeans import active_clusters
 from stratify.nn.stage import Stage
 from stratify.storable import storable
 
+DIFFUSION_TIME = 1.5  # the last eigenvectors change most between samples of patients, so they count for less
+
 
 class Spectrum(NamedTuple):
     vectors: Tensor  # (..., n, K)

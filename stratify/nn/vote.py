@@ -10,10 +10,14 @@ from stratify.functional import graphs
 from stratify.functional.distances import squared_distances
 from stratify.functional.scores import indicators
 from stratify.nn.kernel import GaussianKernel
-from stratify.nn.mixture import PSEUDOCOUNT, TEMPERATURE, linear_discriminant
+from stratify.nn.kmeans import cluster_means
 from stratify.nn.stage import Stage
 from stratify.nn.view import Views
 from stratify.storable import storable
+
+_RIDGE = 0.05
+TEMPERATURE = 6.0  # divides the discriminant's evidence, which is fitted on the patients that vote
+PSEUDOCOUNT = 0.02  # added to each subtype's share of the neighbours, so that a share of 0 is no veto
 
 
 @storable
@@ -133,3 +137,17 @@ class NeighbourVote(Stage):
     def _count(self, votes: Tensor) -> Tensor:
         """Shares (..., m, K) from each view's (..., W, m, K) votes."""
         return graphs.sum_to_one((self.weights.to(votes)[:, None, None] * graphs.sum_to_one(votes)).sum(-3))
+
+
+def linear_discriminant(values: Tensor, members: Tensor) -> tuple[Tensor, Tensor]:
+    """Fit Gaussians with one covariance to (..., n, d) values with (..., n, K) hard memberships.
+
+    `values @ slopes + intercepts` are then log-likelihoods, up to a constant for each patient.
+    """
+    means = cluster_means(members, values)
+    residuals = values * members.sum(-1, keepdim=True) - members @ means
+    covariance = residuals.mT @ residuals / members.sum((-1, -2), keepdim=True).clamp_min(1)
+    variances = covariance.diagonal(dim1=-2, dim2=-1)
+    ridge = (_RIDGE * variances.mean(-1, keepdim=True)).clamp_min(1e-6).expand_as(variances)
+    slopes = torch.linalg.solve_ex(covariance + torch.diag_embed(ridge), means.mT).result
+    return slopes, -(means.mT * slopes).sum(-2, keepdim=True) / 2

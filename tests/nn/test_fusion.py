@@ -158,10 +158,7 @@ def test_no_stage_creates_a_tensor_on_the_default_device(n):
             nn.CrossDiffusion(5, 2)(density(views.distances, views.present), views.present),
             nn.NeighbourAverage(5)(graphs, views.present),
             nn.OmicWeights()(graphs, views.present),
-            nn.SubtypeStability(3)(graphs[1], ks),
-            nn.MixtureRefinement(2)(
-                vote.members.argmax(1), graphs[1], values, [False] * 3, views.present.float()
-            ),
+            nn.Separation()(graphs[1], ks),
             *vote(values, present),
             nn.Novelty().fit(values, present)(values, present),
         ]

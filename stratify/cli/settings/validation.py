@@ -20,6 +20,7 @@ MAPPINGS = {
     "data.orientation": "OMIC=ORIENTATION",
     "data.features": "OMIC=FILE",
     "data.top": "OMIC=N",
+    "method.omic_weights": "OMIC=WEIGHT",
     "label_names": "TOOL=NAME",
 }
 _SCALARS = {bool: "true or false", int: "a whole number", float: "a number", str: "a word"}

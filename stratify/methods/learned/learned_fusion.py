@@ -46,7 +46,6 @@ from stratify.training.global_state import global_state_kept
 
 MIN_SAMPLE = 20
 _MAX_TRAINING_K = 20
-_ICLUF_SETTINGS = ("n_neighbours", "n_iterations", "kernel", "messages", "clustering")
 # These may change between a run and its resumption.
 _RESUMABLE = ("max_epochs", "trainer", "device", "compare")
 
@@ -144,7 +143,7 @@ class LearnedFusion(FusionSubtyper):
         ordered = prepared.select(canonical_order(prepared))
         self.network_ = trainable_network(
             ordered,
-            ICluF(**{name: getattr(self, name) for name in _ICLUF_SETTINGS}),
+            ICluF.like(self),
             self.encoder,
             survival=share > 0,
             temperature=self.temperature,
@@ -173,7 +172,9 @@ class LearnedFusion(FusionSubtyper):
                 set_relevance(self.network_, agreed, sample)
                 with torch.no_grad():
                     connected = connect(self.network_, chosen)
-                    k, self.eigengaps_, _ = self.choose_k(connected, chosen.present.T, largest_auto_k(chosen))
+                    largest = largest_auto_k(chosen, self.max_auto_k)
+                    self.eigengaps_ = self.choose_k(connected, chosen.present.T, largest)
+                k = int(self.eigengaps_.idxmax())
             self._train(sample, k, share, seed, draws)
             # The best epoch is chosen, so the estimates can now use the held-out patients too.
             set_relevance(self.network_, agreed, sample)
@@ -229,12 +230,8 @@ class LearnedFusion(FusionSubtyper):
         trained = list(self.preprocessor_.recipes_)
         return of_omics(self.network_, [trained.index(name) for name in prepared.omics])
 
-    def choose_k(
-        self, connected: OmicGraphs, present: Tensor, largest: int
-    ) -> tuple[int, pd.Series, list[str]]:
-        if self.eigengaps_ is None:
-            return super().choose_k(connected, present, largest)
-        return int(self.eigengaps_.idxmax()), self.eigengaps_, []
+    def choose_k(self, connected: OmicGraphs, present: Tensor, largest: int) -> pd.Series:
+        return super().choose_k(connected, present, largest) if self.eigengaps_ is None else self.eigengaps_
 
     @torch.no_grad()
     def _risk(self, prepared: Prepared) -> pd.Series:

@@ -8,14 +8,13 @@ from torch import nn
 
 from stratify.data.prepare.prepared import Prepared
 from stratify.errors import InputError
-from stratify.methods.subtyping.fusion import DIFFUSION_TIME
 from stratify.methods.subtyping.icluf import ICluF
 from stratify.nn.cox import CoxHead
 from stratify.nn.encoders import FeatureWeights, PrognosticIndex
 from stratify.nn.kmeans import KMeans
 from stratify.nn.losses import AgreementLoss, MixedLoss, SurvivalLoss
 from stratify.nn.network import FusionNetwork
-from stratify.nn.spectral import SpectralEmbedding
+from stratify.nn.spectral import DIFFUSION_TIME, SpectralEmbedding
 
 Encoders = nn.Module | Mapping[str, nn.Module] | None
 _START_LOG_HAZARD = 0.5  # per standard deviation of the prognostic index
@@ -52,7 +51,7 @@ def trainable_network(
 
 def of_omics(network: FusionNetwork, omics: list[int]) -> FusionNetwork:
     """The trained network for the omics at these positions. It shares the stages, and passes no gradient."""
-    if omics == network.sources:
+    if omics == list(range(len(network.encoders))):
         return network
     assert isinstance(network.graph, nn.ModuleList)
     encoders, graphs = ([stages[omic] for omic in omics] for stages in (network.encoders, network.graph))

@@ -8,6 +8,8 @@ from torch import Tensor, nn
 
 from stratify.nn.view import Views
 
+NEARLY_AS_GOOD = 0.05  # of the best score
+
 
 @dataclass(frozen=True)
 class ValuesOfK:
@@ -23,9 +25,18 @@ class ValuesOfK:
     def __iter__(self) -> Iterator[int]:
         return iter(sorted({*self.candidates, *self.compared}))
 
-    def after_choosing(self, k: int) -> list[int]:
-        """The chosen K first, then those to compare it with."""
-        return list(dict.fromkeys([k, *self.compared]))
+    def after_choosing(self, k: int, scores: pd.Series | None = None) -> list[int]:
+        """The chosen K first, then those to compare it with. A finer K that `scores` nearly as well joins these."""
+        finer = finer_k(scores, k) if self.compared and self.given is None else None
+        return list(dict.fromkeys([k, *self.compared, finer or k]))
+
+
+def finer_k(scores: pd.Series | None, k: int) -> int | None:
+    """The largest K above the chosen one whose score is nearly as good."""
+    if scores is None or k not in scores.index:
+        return None
+    close = scores.index[scores >= scores[k] - NEARLY_AS_GOOD * abs(scores[k])]
+    return int(close.max()) if close.max() > k else None
 
 
 @dataclass

@@ -27,13 +27,12 @@ from stratify.nn.fusion import mean_graph
 from stratify.nn.kmeans import KMeans
 from stratify.nn.network import FusionNetwork, OmicGraphs
 
-DIFFUSION_TIME = 1.5  # the last eigenvectors change most between samples of patients, so they count for less
 _CPU_BATCH_ENTRIES = 2**21  # the graphs of more values of K at once would fall out of the cache
 _GPU_BATCH_ENTRIES = 2**27
 
 
 class FusionSubtyper(Subtyper):
-    """A subclass implements `build_network`, and may choose K or refine the labels in its own way."""
+    """A subclass implements `build_network`, and may choose K in its own way."""
 
     citations = (ICLUF_PAPER,)
     track_silhouette = False
@@ -43,18 +42,9 @@ class FusionSubtyper(Subtyper):
         """Hook: the network for these patients and omics, on their device."""
         raise NotImplementedError
 
-    def choose_k(
-        self, connected: OmicGraphs, present: Tensor, largest: int
-    ) -> tuple[int, pd.Series, list[str]]:
-        """Hook: K, the score of each K from 2 to `largest`, and notes. `present` is (V, n)."""
-        scores = eigengaps(mean_graph(connected.graphs, present, connected.weights), largest)
-        return int(scores.idxmax()), scores, []
-
-    def refine(
-        self, partitions: dict[int, Partition], prepared: Prepared, connected: OmicGraphs
-    ) -> dict[int, Partition]:
-        """Hook: a last change to the network's labels."""
-        return partitions
+    def choose_k(self, connected: OmicGraphs, present: Tensor, largest: int) -> pd.Series:
+        """Hook: the score of each K from 2 to at most `largest`, of which the best is taken. `present` is (V, n)."""
+        return eigengaps(mean_graph(connected.graphs, present, connected.weights), largest)
 
     @property
     def keeps_best_iteration(self) -> bool:
@@ -64,11 +54,12 @@ class FusionSubtyper(Subtyper):
     def cluster(self, prepared: Prepared, ks: ValuesOfK, generator: torch.Generator) -> Clustering:
         network = self.build_network(prepared)
         connected = connect(network, prepared)
-        k, scores, notes = ks.given, None, list[str]()
+        k, scores = ks.given, None
         if k is None:
-            k, scores, notes = self.choose_k(connected, prepared.present.T, max(ks.candidates))
+            scores = self.choose_k(connected, prepared.present.T, max(ks.candidates))
+            k = int(scores.idxmax())
 
-        wanted, partitions, trace = ks.after_choosing(k), dict[int, Partition](), None
+        wanted, partitions, trace = ks.after_choosing(k, scores), dict[int, Partition](), None
         entries = _CPU_BATCH_ENTRIES if connected.graphs.is_cpu else _GPU_BATCH_ENTRIES
         size = max(1, entries // connected.graphs.numel())
         for batch in (wanted[first : first + size] for first in range(0, len(wanted), size)):
@@ -82,13 +73,12 @@ class FusionSubtyper(Subtyper):
         views, _, weights = connected
         return clustering_of(
             k,
-            self.refine(partitions, prepared, connected),
+            partitions,
             k_scores=scores,
             views=views,
-            view_weights=torch.stack([weights[omic] / views.omics.count(omic) for omic in views.omics]),
+            view_weights=weights,
             omic_weights=weights / weights.sum() if self.weighs_omics else None,
             silhouette_by_iteration=trace,
-            notes=notes,
         )
 
 

@@ -9,12 +9,12 @@ from torch import Tensor, nn
 from stratify.data.prepare.prepared import Prepared
 from stratify.data.prepare.preprocessor import Preprocessor
 from stratify.errors import InputError, positive_number, whole_number
-from stratify.methods.subtyping.fusion import DIFFUSION_TIME, FusionSubtyper, final_head
+from stratify.methods.subtyping.fusion import FusionSubtyper, final_head
 from stratify.nn.affinity import DenseAffinity, NeighbourGraph
 from stratify.nn.fusion import MessagePassingFusion, Neighbourhood
 from stratify.nn.kernel import GaussianKernel
 from stratify.nn.network import FusionNetwork, OmicGraphs
-from stratify.nn.spectral import SpectralEmbedding
+from stratify.nn.spectral import DIFFUSION_TIME, SpectralEmbedding
 from stratify.nn.view import View
 
 _SETTINGS = {
@@ -67,6 +67,12 @@ class ICluF(FusionSubtyper):
         self.messages = messages
         self.clustering = clustering
 
+    @classmethod
+    def like(cls, method: FusionSubtyper) -> "ICluF":
+        """iCluF with the graph, iterations and stages of a method that builds on it."""
+        names = ("n_neighbours", "n_iterations", "kernel", "messages", "clustering")
+        return cls(**{name: getattr(method, name) for name in names})
+
     @property
     def is_original(self) -> bool:
         if self.setting not in _SETTINGS:
@@ -112,9 +118,7 @@ class ICluF(FusionSubtyper):
         network = FusionNetwork(views, graph, fusion, embedding, final_head(fusion.clustering))
         return network.to(prepared.present.device)
 
-    def choose_k(
-        self, connected: OmicGraphs, present: Tensor, largest: int
-    ) -> tuple[int, pd.Series, list[str]]:
+    def choose_k(self, connected: OmicGraphs, present: Tensor, largest: int) -> pd.Series:
         if self.is_original:  # its dense graphs isolate outliers, and their eigengaps would count those
             connected = connected._replace(graphs=NeighbourGraph()(connected.views.distances, present))
         return super().choose_k(connected, present, largest)

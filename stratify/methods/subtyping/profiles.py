@@ -6,7 +6,6 @@ from torch import Tensor
 from stratify.data.prepare.prepared import Prepared
 
 MAX_K = 200
-MAX_AUTO_K = 10
 
 
 def canonical_order(prepared: Prepared) -> Tensor:
@@ -21,9 +20,9 @@ def canonical_order(prepared: Prepared) -> Tensor:
     return torch.stack(keys).sum(0).argsort(stable=True).cpu()
 
 
-def largest_auto_k(prepared: Prepared) -> int:
+def largest_auto_k(prepared: Prepared, limit: int) -> int:
     """The search for K stops where subtypes would average fewer than three distinct patients."""
-    return max(2, min(MAX_AUTO_K, distinct_patients(prepared) // 3))
+    return max(2, min(limit, distinct_patients(prepared) // 3))
 
 
 def distinct_patients(prepared: Prepared) -> int:

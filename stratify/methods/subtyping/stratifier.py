@@ -1,115 +1,126 @@
 """The recommended subtyping method."""
 
+import math
+from collections.abc import Mapping, Sequence
+from numbers import Real
+
 import pandas as pd
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from stratify.data.prepare.prepared import Prepared
-from stratify.functional.eigen import principal_components
-from stratify.functional.graphs import neighbour_count
+from stratify.errors import InputError
 from stratify.methods.subtyping.fusion import FusionSubtyper, final_head
-from stratify.methods.subtyping.graph import Partition
-from stratify.nn.affinity import NeighbourGraph
-from stratify.nn.fusion import MessagePassingFusion, mean_graph
-from stratify.nn.graph_scores import OmicWeights, SubtypeStability
-from stratify.nn.mixture import MixtureRefinement
+from stratify.methods.subtyping.icluf import ICluF
+from stratify.nn.encoders import FeatureWeights
+from stratify.nn.fusion import mean_graph
+from stratify.nn.graph_scores import OmicWeights, Separation
 from stratify.nn.network import FusionNetwork, OmicGraphs
-from stratify.nn.spectral import SpectralEmbedding
+from stratify.nn.relevance import Relevance, agreement_relevance, width_weights
+from stratify.nn.spectral import DIFFUSION_TIME, SpectralEmbedding
 from stratify.nn.view import View
 
-STABLE = 0.8
-_TIE = 0.02  # stabilities this close count as equal, and the larger K wins
-_BINARY_WEIGHT = 0.25  # at full weight, the sharp groups that a few lesions form outvote any continuous omic
-_COMPONENTS = 30
+MAX_SAMPLE = 400  # the weights are estimated from at most this many patients
+_MIN_FOR_COSINE = 10  # with fewer features, the direction of a profile alone says too little about a patient
+_K_STEP = 10
+_LEAST_SHARE = 1e-3  # of the largest weight: patients who have no other omic still need this one
 
 
 class Stratifier(FusionSubtyper):
-    """Subtypes from correlation graphs of each omic, fused as in iCluF and sharpened by a mixture model.
+    """iCluF's graphs and fusion, on the correlations between patients, with weights for features and omics.
 
-    Uninformative omics count for less. `n_clusters="auto"` starts at the most stable K, and goes up for as
-    long as every subtype stays stable.
+    `omic_weights` replaces the estimated weights of the omics, by name; an omic that is not named counts 1.
+    The other settings are those of `ICluF`.
     """
 
     description = (
-        "stratify's default method (Stratifier), which weights the omics' nearest-neighbour graphs of patients "
-        "by their structure, fuses them, and refines their spectral clusters with a mixture model, the fusion "
-        "being that of iCluF"
+        "stratify's default method (Stratifier), which weights features and omics, links patients whose profiles "
+        "correlate, and fuses the omics' graphs as in iCluF"
     )
+    max_auto_k = 40
+
+    def __init__(
+        self,
+        n_clusters: int | str = "auto",
+        *,
+        omic_weights: Mapping[str, float] | None = None,
+        n_neighbours: int | None = None,
+        n_iterations: int = 7,
+        kernel: nn.Module | None = None,
+        messages: nn.Module | None = None,
+        clustering: nn.Module | None = None,
+        compare: Sequence[int] = (),
+        adjust: Sequence[str] = (),
+        random_state: int | None = 0,
+        device: str = "auto",
+    ) -> None:
+        super().__init__(n_clusters, compare=compare, adjust=adjust, random_state=random_state, device=device)
+        self.omic_weights = omic_weights
+        self.n_neighbours = n_neighbours
+        self.n_iterations = n_iterations
+        self.kernel = kernel
+        self.messages = messages
+        self.clustering = clustering
 
     def build_network(self, prepared: Prepared) -> FusionNetwork:
-        binary, views, sources = _binary_omics(prepared), [], []
-        for omic, values in enumerate(prepared.omics.values()):
-            for view in _views(values.shape[1], binary[omic]):
-                views.append(view.fit(values, prepared.present[:, omic]))
-                sources.append(omic)
-        graphs = [NeighbourGraph(n_neighbours=_neighbours(len(prepared.patients), flag)) for flag in binary]
-        fusion = MessagePassingFusion()
-        head = final_head(fusion.clustering)
+        graph, fusion = ICluF.like(self).stages()
+        by_hand, omics = self._weights_by_hand(prepared), list(prepared.omics.values())
+        relevance = _relevance(prepared)
+
+        encoders = []
+        for omic, (values, present) in enumerate(zip(omics, prepared.present.T, strict=True)):
+            weights = FeatureWeights().fit(values, present)
+            weights.relevance, weights.selectivity = relevance.features[omic], relevance.selectivity[omic]
+            encoders.append(nn.Sequential(weights, View(unit=values.shape[1] >= _MIN_FOR_COSINE)))
         network = FusionNetwork(
-            views, graphs, fusion, SpectralEmbedding(), head, sources=sources, weighting=OmicWeights()
+            encoders,
+            graph,
+            fusion,
+            SpectralEmbedding(diffusion_time=DIFFUSION_TIME),
+            final_head(fusion.clustering),
+            weighting=OmicWeights() if by_hand is None and len(omics) > 1 else None,
         )
-        if not all(binary):
-            network.relevance[binary] = _BINARY_WEIGHT
+        network.relevance = relevance.omics * width_weights(omics) if by_hand is None else by_hand
         return network.to(prepared.present.device)
 
-    def choose_k(
-        self, connected: OmicGraphs, present: Tensor, largest: int
-    ) -> tuple[int, pd.Series, list[str]]:
-        graph, ks = (
-            mean_graph(connected.graphs, present, connected.weights),
-            pd.RangeIndex(2, largest + 1, name="k"),
-        )
-        stability = SubtypeStability()(graph, torch.tensor(ks, device="cpu"))
-        scores = pd.Series(stability.tolist(), ks, name="lowest subtype stability")
-        k = int(ks[scores >= scores.max() - _TIE].max())
-        if scores[k] < STABLE:
-            note = f"No K from 2 to {largest} gave subtypes that are all stable. K = {k} came closest."
-            return k, scores, [note]
-        while scores.get(k + 1, 0) >= STABLE:
-            k += 1
-        return k, scores, []
+    def choose_k(self, connected: OmicGraphs, present: Tensor, largest: int) -> pd.Series:
+        graph, scores = mean_graph(connected.graphs, present, connected.weights), list[float]()
+        for last in range(_K_STEP, largest + _K_STEP, _K_STEP):
+            ks = torch.arange(len(scores) + 2, min(last, largest) + 1, device="cpu")
+            scores += Separation()(graph, ks).tolist()
+            if max(scores) not in scores[-_K_STEP // 2 :]:  # well past the peak
+                break
+        return pd.Series(scores, pd.RangeIndex(2, len(scores) + 2, name="k"), name="separation")
 
-    def refine(
-        self, partitions: dict[int, Partition], prepared: Prepared, connected: OmicGraphs
-    ) -> dict[int, Partition]:
-        binary, present = _binary_omics(prepared), prepared.present.T
-        z_scores = dict(
-            zip(connected.views.omics, connected.views.points, strict=True)
-        )  # each omic's last view
-        features = [
-            values if binary[omic] else _leading_components(z_scores[omic], present[omic])
-            for omic, values in enumerate(prepared.omics.values())
-        ]
-        mixture, weights = MixtureRefinement(), connected.weights[:, None] * present
-        return {
-            k: found._replace(labels=mixture(found.labels, found.similarity, features, binary, weights))
-            for k, found in partitions.items()
-        }
+    def _weights_by_hand(self, prepared: Prepared) -> Tensor | None:
+        if (given := self.omic_weights) is None:
+            return None
+        known = list(prepared.preprocessor.recipes_)
+        if not isinstance(given, Mapping) or not given.keys() <= set(known):
+            raise InputError(
+                f"omic_weights must map names among {', '.join(known)} to weights, not {given!r}."
+            )
+        weights = [given.get(name, 1) for name in known]
+        if not all(isinstance(weight, Real) and 0 <= weight < math.inf for weight in weights) or not any(
+            weights
+        ):
+            raise InputError(f"omic_weights must be numbers from 0 up, and not all 0, unlike {given!r}.")
+        shares = [max(given.get(name, 1) / max(weights), _LEAST_SHARE) for name in prepared.omics]
+        return torch.tensor(shares, dtype=torch.float32, device=prepared.present.device)
 
 
-def _binary_omics(prepared: Prepared) -> list[bool]:
-    return [prepared.kinds[name] == "binary" for name in prepared.omics]
-
-
-def _views(n_features: int, is_binary: bool) -> list[View]:
-    """A continuous omic is seen twice, with its patients centred and with its features z-scored."""
-    unit = n_features >= 10  # with fewer, the direction of a profile alone says too little about a patient
-    if is_binary:
-        return [View(unit=unit)]
-    return [View(centre_patients=True, unit=unit), View(standardize=True, unit=unit)]
-
-
-def _neighbours(n_patients: int, is_binary: bool) -> int:
-    if n_patients < 60:
-        return neighbour_count(n_patients)
-    # Patients with the same few lesions would fill small neighbourhoods and split the graph into cliques.
-    return min(max(n_patients // 10, 10), 50) if is_binary else min(max(n_patients // 40, 10), 20)
-
-
-def _leading_components(points: Tensor, present: Tensor) -> Tensor:
-    rows = points[present]
-    count = max(1, min(_COMPONENTS, len(rows) // 3, points.shape[1]))
-    components = points.new_zeros(len(points), count)
-    if len(rows):
-        components[present] = principal_components(rows - rows.mean(0))[:, :count]
-    return components
+def _relevance(prepared: Prepared) -> Relevance:
+    """What the omics' agreement says about their weights, where it can be trusted."""
+    omics, n = list(prepared.omics.values()), len(prepared.patients)
+    equal, size = Relevance.equal(omics), min(n, MAX_SAMPLE)
+    # Selection also z-scores, which would let the rarest lesions of a 0/1 omic decide.
+    selects = [prepared.kinds[name] != "binary" for name in prepared.omics]
+    # The patients are sorted by their values, so even steps cover them all.
+    rows = torch.arange(size, device="cpu") * n // size if size < n else slice(None)
+    if (found := agreement_relevance([values[rows] for values in omics], prepared.present[rows])) is None:
+        return equal
+    return Relevance(
+        [(found if chosen else equal).features[omic] for omic, chosen in enumerate(selects)],
+        found.omics if len(omics) > 2 else equal.omics,  # of two that disagree, neither is the odd one
+        found.selectivity * found.selectivity.new_tensor(selects),
+    )

@@ -31,6 +31,7 @@ class Subtyper(Estimator):
 
     # A larger cohort is clustered on this many landmark patients, and the rest are assigned like new ones.
     max_landmarks: ClassVar[int] = LANDMARKS
+    max_auto_k: ClassVar[int] = 10  # where the search for K ends
 
     n_clusters: int | str = "auto"
     compare: Sequence[int] = ()
@@ -171,7 +172,7 @@ class Subtyper(Estimator):
         pairs = len(prepared.omics) * len(rows) ** 2
         check_size(f"Comparing {len(rows):,} patients in each omic", pairs, bytes_per_value=_BYTES_PER_PAIR)
         landmarks = prepared.select(rows)
-        candidates = [k] if k else range(2, largest_auto_k(landmarks) + 1)
+        candidates = [k] if k else range(2, largest_auto_k(landmarks, self.max_auto_k) + 1)
         ks = ValuesOfK(k, candidates, [other for other in dict.fromkeys(compared) if other != k])
 
         found = self.cluster(landmarks, ks, generator)
@@ -182,7 +183,9 @@ class Subtyper(Estimator):
                     {k: self._labels(found, k, landmarks) for k in candidates}, landmarks
                 )
             found.k = int(found.k_scores.loc[list(candidates)].idxmax())
-        found.labels = {k: self._labels(found, k, landmarks) for k in ks.after_choosing(found.k)}
+        needed = ks.after_choosing(found.k)
+        optional = [k for k in ks.after_choosing(found.k, found.k_scores) if k in found.labels]
+        found.labels = {k: self._labels(found, k, landmarks) for k in dict.fromkeys(needed + optional)}
         return found, landmarks, rows
 
     def _labels(self, found: Clustering, k: int, landmarks: Prepared) -> Tensor:
