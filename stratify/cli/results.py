@@ -85,10 +85,8 @@ def _show(metrics: dict[str, Any], terminal: Terminal) -> None:
         table = pd.DataFrame.from_dict(by_k, orient="index").rename_axis("K").reset_index()
         terminal.table(table.rename(columns={"ari": "ARI", "logrank_p": "log-rank p"}))
     cautions = list(metrics.get("caveats", ()))
-    if metrics.get("structure_found") is False:
-        cautions.append(
-            "The data are not clearly different from a single cluster, so these subtypes may not be real."
-        )
+    if metrics.get("structure_found") is False and metrics.get("k", 0) > 1:
+        cautions.append("No clear gap separates the subtypes: they may be slices of a gradient.")
     if metrics.get("beats_chance") is False:
         cautions.append("The model does not rank these patients clearly better than chance.")
     if confounders := metrics.get("confounded_by"):

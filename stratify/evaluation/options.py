@@ -17,7 +17,7 @@ from stratify.errors import InputError, whole_number
 from stratify.evaluation.times import parse_time
 from stratify.functional.sampling import seeded_generator
 
-_MINIMA = {"seed": 0, "permutations": 99, "resamples": 0, "null_draws": 0, "trees": 0, "markers": 0}
+_MINIMA = {"seed": 0, "permutations": 99, "resamples": 0, "trees": 0, "markers": 0}
 _LISTS = ("covariates", "crosstabs", "kaplan_meier", "batch", "gene_sets")
 
 
@@ -38,8 +38,6 @@ class EvidenceOptions:
     """Clinical columns to test as confounders, besides those recognised by name."""
     resamples: int | None = None
     """Refits for stability. None: 10 for up to 300 patients, else 5, each on a limited number of patients."""
-    null_draws: int = 99
-    """Simulated cohorts in the test against a single cluster."""
     trees: int = 100
     """Trees in the random forest. Above the default, every tree sees a full bootstrap sample."""
     markers: int = 20
@@ -56,8 +54,6 @@ class EvidenceOptions:
             value = getattr(self, name)
             if value is not None or name != "resamples":
                 object.__setattr__(self, name, whole_number(name, value, minimum))
-        if 0 < self.null_draws < 19:
-            raise InputError("null_draws below 19 can never reach p = 0.05. Use more, or 0 for no test.")
         if self.omic_subsets not in (True, False):
             raise InputError(f"omic_subsets must be true or false, not {self.omic_subsets!r}.")
         for name in _LISTS:

@@ -22,6 +22,7 @@ from stratify.evaluation.analyses.subtyping.cards import Cards
 from stratify.evaluation.analyses.subtyping.clinical import ClinicalAssociation
 from stratify.evaluation.analyses.subtyping.confounders import Confounders
 from stratify.evaluation.analyses.subtyping.crosstabs import Crosstabs
+from stratify.evaluation.analyses.subtyping.gaps import Gaps
 from stratify.evaluation.analyses.subtyping.heatmaps import Heatmaps
 from stratify.evaluation.analyses.subtyping.importance import Importance
 from stratify.evaluation.analyses.subtyping.known_labels import KnownLabels
@@ -31,7 +32,6 @@ from stratify.evaluation.analyses.subtyping.omic_subsets import OmicSubsets
 from stratify.evaluation.analyses.subtyping.overview import Overview
 from stratify.evaluation.analyses.subtyping.pathways import Pathways
 from stratify.evaluation.analyses.subtyping.replication import Replication
-from stratify.evaluation.analyses.subtyping.single_cluster import SingleClusterTest
 from stratify.evaluation.analyses.subtyping.stability import SubtypeStability
 from stratify.evaluation.analyses.subtyping.study import SubtypeStudy
 from stratify.evaluation.analyses.subtyping.survival import SurvivalComparison
@@ -59,7 +59,7 @@ MAX_CURVES = 30
 ANALYSES: tuple[type[Analysis[SubtypeStudy]], ...] = (
     Replication,
     Overview,
-    SingleClusterTest,
+    Gaps,
     SubtypeStability,
     SurvivalComparison,
     SurvivalByColumn,
@@ -96,8 +96,8 @@ class SubtypeEvidence(Evidence):
         return len(self.labels.cat.categories)
 
     @property
-    def structure(self) -> SingleClusterTest | None:
-        return self.result(SingleClusterTest)
+    def structure(self) -> Gaps | None:
+        return self.result(Gaps)
 
     @property
     def survival(self) -> SurvivalComparison | None:

@@ -23,7 +23,7 @@ class Outcome:
 class Cli:
     """Runs command lines in this process. `quick` leaves out the slower analyses."""
 
-    quick = ("evidence.resamples=0", "evidence.null_draws=0", "evidence.trees=0", "evidence.markers=0")
+    quick = ("evidence.resamples=0", "evidence.trees=0", "evidence.markers=0")
 
     def __call__(self, *words, status=0):
         out, err = io.StringIO(), io.StringIO()

@@ -177,7 +177,7 @@ def test_a_repeat_takes_further_options(cli, first):
     [
         ("task=inspect", "tables/omics.tsv"),
         ("task=predict model=model", "risk.tsv"),
-        ("task=evaluate labels=labels.csv evidence.trees=0 evidence.null_draws=0", "metrics.json"),
+        ("task=evaluate labels=labels.csv evidence.trees=0", "metrics.json"),
         ("task=benchmark methods=[kmeans,{method:snf,name:other}] k=2", "cohorts.tsv"),
     ],
 )

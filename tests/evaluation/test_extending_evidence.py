@@ -25,7 +25,7 @@ from stratify.report.subtypes import subtype_report
 
 EVERYONE = make_cohort(160, 3, n_features=(40, 20))
 COHORT, NEW = EVERYONE.select(EVERYONE.patients[:100]), EVERYONE.select(EVERYONE.patients[100:])
-QUICK = EvidenceOptions(permutations=199, resamples=2, null_draws=0, trees=0, markers=0, omic_subsets=True)
+QUICK = EvidenceOptions(permutations=199, resamples=2, trees=0, markers=0, omic_subsets=True)
 
 
 def own_tables(*names):

@@ -14,7 +14,7 @@ from stratify.evaluation.subtypes import EvidenceOptions, evaluate_subtypes
 
 EVERYONE = make_cohort(140, 3, n_features=(40, 20))
 COHORT, NEW = EVERYONE.select(EVERYONE.patients[:80]), EVERYONE.select(EVERYONE.patients[80:])
-QUICK = EvidenceOptions(permutations=199, resamples=2, null_draws=0, trees=0, omic_subsets=True)
+QUICK = EvidenceOptions(permutations=199, resamples=2, trees=0, omic_subsets=True)
 
 
 @pytest.fixture

@@ -32,7 +32,7 @@ def test_standardizing_a_cohort_of_one_subtype_is_refused(split):
     assert (model.predict(alone, standardize="patient") == 3).mean() > 0.9
 
 
-QUICK = EvidenceOptions(null_draws=0, trees=0, markers=0)
+QUICK = EvidenceOptions(trees=0, markers=0)
 
 
 def validated(model, table, **options):

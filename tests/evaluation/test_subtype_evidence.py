@@ -16,7 +16,7 @@ from stratify.evaluation.subtypes import EvidenceOptions, evaluate_subtypes
 from stratify.evaluation.summary import score_labels
 from stratify.methods.subtyping import space
 
-QUICK = {"permutations": 199, "resamples": 0, "null_draws": 0, "trees": 0}
+QUICK = {"permutations": 199, "resamples": 0, "trees": 0}
 
 
 @pytest.fixture(scope="module")
@@ -192,7 +192,6 @@ def test_predictions_for_such_a_models_training_patients_get_no_survival_test(co
         (None, {"crosstabs": ["receptor"]}, "no column 'receptor'"),
         (None, {"covariates": ["time"]}, "cannot hold the outcome"),
         (None, {"trees": -1}, "trees must be a whole number"),
-        (None, {"null_draws": 5}, "can never reach"),
     ],
 )
 def test_bad_input(cohort, labels, options, message):

@@ -2,76 +2,16 @@
 
 import numpy as np
 import pandas as pd
-import pytest
 
 from stratify import Cohort, ICluF
 from stratify.data.clinical.groups import as_groups
-from stratify.data.prepare.preprocessor import Preprocessor
 from stratify.data.synthetic import make_cohort
-from stratify.evaluation.analyses.subtyping.single_cluster import single_cluster_test
 from stratify.evaluation.blocks import Caution
 from stratify.evaluation.statistics.survival import logrank
 from stratify.evaluation.subtypes import EvidenceOptions, evaluate_subtypes
-from stratify.methods.subtyping.space import Space
 from stratify.report.subtypes import subtype_report
 
-QUICK = EvidenceOptions(permutations=199, resamples=0, null_draws=0, trees=0, markers=0)
-
-
-def structure_found(cohort, seed=0):
-    prepared = Preprocessor().fit_transform(cohort)
-    return single_cluster_test(prepared, Space.of(prepared), EvidenceOptions(seed=seed)).found
-
-
-def gaussian(rng, n=60):
-    factors = rng.normal(size=(n, 4)) * [3, 2, 1, 1]
-    return {
-        name: pd.DataFrame(factors @ rng.normal(size=(4, 40)) + rng.normal(size=(n, 40))) for name in "ab"
-    }
-
-
-def test_correlated_gaussian_features_are_rarely_called_structure():
-    found = [structure_found(Cohort(gaussian(np.random.default_rng(seed))), seed) for seed in range(100)]
-    assert np.mean(found) <= 0.1
-
-
-def with_outlier(rng):
-    omics = gaussian(rng)
-    omics["a"].iloc[0] += 40 * rng.normal(size=40)
-    return omics
-
-
-def with_missing_omics(rng):
-    return {name: frame[rng.random(80) > 0.3] for name, frame in gaussian(rng, 80).items()}
-
-
-def with_uneven_burden(rng):
-    rates = rng.beta(1, 10, 30) * np.exp(0.7 * rng.normal(size=(80, 1)))
-    return {"mutation": (rng.random((80, 30)) < rates).astype(float)}
-
-
-@pytest.mark.parametrize("omics", [with_outlier, with_missing_omics, with_uneven_burden])
-def test_things_that_only_look_like_clusters(omics):
-    assert sum(structure_found(Cohort(omics(np.random.default_rng(seed))), seed) for seed in range(12)) <= 2
-
-
-@pytest.mark.parametrize("k", [2, 4, 8])
-def test_planted_subtypes_are_structure(k):
-    assert structure_found(make_cohort(120, k, separation=0.7))
-
-
-def test_mutations_that_occur_together_are_structure():
-    rng = np.random.default_rng(0)
-    rates = 0.05 + 0.6 * (np.arange(150)[:, None] % 3 == np.arange(30) // 3)
-    assert structure_found(Cohort({"mutation": (rng.random((150, 30)) < rates).astype(float)}))
-
-
-def test_the_answer_says_when_there_is_no_structure():
-    cohort = Cohort(gaussian(np.random.default_rng(1)))
-    model = ICluF(n_clusters=3).fit(cohort)
-    evidence = evaluate_subtypes(cohort, model.labels_, model=model, options=EvidenceOptions(trees=0))
-    assert evidence.metrics()["structure_found"] is False
-    assert "no more structure than a single cluster" in subtype_report(evidence).answer[0].text
+QUICK = EvidenceOptions(permutations=199, resamples=0, trees=0, markers=0)
 
 
 def test_a_planted_batch_shift_is_flagged_in_the_first_paragraph_and_adjusting_clears_it():

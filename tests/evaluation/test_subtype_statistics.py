@@ -32,7 +32,7 @@ OUTCOME = DATA[["time", "event"]].astype({"event": bool}).assign(group=GROUPS)
 @pytest.fixture(scope="module")
 def survival():
     cohort = Cohort({"noise": np.random.default_rng(0).normal(size=(len(DATA), 5))}, DATA)
-    options = EvidenceOptions(covariates=["age", "sex", "stage"], null_draws=0, trees=0)
+    options = EvidenceOptions(covariates=["age", "sex", "stage"], trees=0)
     return evaluate_subtypes(cohort, GROUPS.to_numpy(), options=options).survival
 
 

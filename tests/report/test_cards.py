@@ -20,7 +20,7 @@ from stratify.report.style import color
 from stratify.report.subtypes import subtype_report
 
 pytestmark = pytest.mark.filterwarnings("error")
-QUICK = EvidenceOptions(permutations=199, resamples=0, null_draws=0)
+QUICK = EvidenceOptions(permutations=199, resamples=0)
 GROUPS = np.repeat([1, 2, 3], 40)
 
 

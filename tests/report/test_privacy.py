@@ -16,7 +16,7 @@ from stratify.report.privacy import WITHHELD, Redactor
 from stratify.report.risk import risk_report
 from stratify.report.subtypes import subtype_report
 
-QUICK = EvidenceOptions(permutations=99, resamples=0, null_draws=0)
+QUICK = EvidenceOptions(permutations=99, resamples=0)
 
 
 @dataclass

@@ -24,7 +24,7 @@ from stratify.report.style import color
 from stratify.report.subtypes import subtype_report
 from stratify.report.tables import write_table
 
-QUICK = {"permutations": 199, "resamples": 2, "null_draws": 19, "trees": 5}
+QUICK = {"permutations": 199, "resamples": 2, "trees": 5}
 HOSTILE = ["<script>alert(1)</script>", "$x^$", "=1+1", "_a\x07b", "@SUM(A1)"]
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -80,7 +80,7 @@ def test_the_full_report_has_every_section_and_figure(cohort, model):
     _, report = report_on(cohort, model.labels_, model, kaplan_meier=["stage", "age"])
     assert len(titles(report)) == 7
     assert {name.removesuffix(".svg") for name in report.figures} == {
-        *("similarity", "embedding", "principal_components", "single_cluster", "k_selection"),
+        *("similarity", "embedding", "principal_components", "gaps", "k_selection"),
         *("silhouette_by_iteration", "kaplan_meier", "kaplan_meier_stage", "kaplan_meier_age"),
         *("hazard_ratios", "omic_contributions", "feature_importance", "markers", "known_labels"),
     }
@@ -172,7 +172,7 @@ def test_another_note_that_says_optimistic_is_no_caveat(cohort, model):
 
 
 def test_sections_keep_their_order_when_an_analysis_is_left_out(cohort, model):
-    _, report = report_on(cohort, model.labels_, model, null_draws=0)
+    _, report = report_on(cohort, model.labels_, model)
     assert titles(report)[:3] == ["Subtypes", "What drives them", "Survival"]
 
 

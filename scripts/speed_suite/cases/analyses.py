@@ -12,10 +12,10 @@ from speed_suite.sides import Job, call
 from stratify.data.cohort import Cohort
 from stratify.evaluation.analyses.subtyping.clinical import ClinicalAssociation
 from stratify.evaluation.analyses.subtyping.confounders import Confounders
+from stratify.evaluation.analyses.subtyping.gaps import Gaps
 from stratify.evaluation.analyses.subtyping.importance import forest_importance
 from stratify.evaluation.analyses.subtyping.markers import differential_features
 from stratify.evaluation.analyses.subtyping.mutations import mutation_frequencies
-from stratify.evaluation.analyses.subtyping.single_cluster import single_cluster_test
 from stratify.evaluation.analyses.subtyping.stability import SubtypeStability
 from stratify.evaluation.analyses.subtyping.study import SubtypeStudy
 from stratify.evaluation.analyses.subtyping.survival import SurvivalComparison
@@ -52,7 +52,7 @@ def _report(study: SubtypeStudy) -> Callable[[], object]:
 
 ANALYSES: dict[str, Callable[[SubtypeStudy], Callable[[], object]]] = {
     "analysis/scores": lambda s: lambda: Scorer(s.cohort, prepared=s.prepared)(s.labels, survival=False),
-    "analysis/single-cluster": lambda s: partial(single_cluster_test, s.prepared, s.scorer.space, s.options),
+    "analysis/gaps": lambda s: partial(Gaps.run, s),
     "analysis/survival": lambda s: partial(SurvivalComparison.run, s),
     "analysis/clinical": lambda s: partial(ClinicalAssociation.run, s),
     "analysis/confounders": lambda s: partial(Confounders.run, s),

@@ -5,13 +5,13 @@ from stratify.report.figures.clusters import (
     plot_k_selection,
     plot_silhouette_by_iteration,
     plot_similarity,
-    plot_single_cluster,
 )
 from stratify.report.figures.drivers import (
     plot_importance,
     plot_mutations,
     plot_omic_contributions,
 )
+from stratify.report.figures.gaps import plot_gaps
 from stratify.report.figures.heatmaps import plot_known_labels, plot_markers, plot_oncoprint, plot_pathways
 from stratify.report.figures.risk import (
     plot_brier,
@@ -29,6 +29,7 @@ __all__ = [
     "plot_effects",
     "plot_embedding",
     "plot_forest",
+    "plot_gaps",
     "plot_importance",
     "plot_k_selection",
     "plot_kaplan_meier",
@@ -41,5 +42,4 @@ __all__ = [
     "plot_pathways",
     "plot_silhouette_by_iteration",
     "plot_similarity",
-    "plot_single_cluster",
 ]

@@ -9,7 +9,6 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from stratify.data.clinical.groups import as_groups
-from stratify.evaluation.analyses.subtyping.single_cluster import SingleClusterTest
 from stratify.report.figures.annotation import color_bar, draw_keys, frame, subtype_header
 from stratify.report.style import (
     GREY,
@@ -114,17 +113,6 @@ def plot_k_selection(ax: Axes, by_k: pd.DataFrame, chosen: int, scores: pd.Serie
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     ax.set(xlabel="Number of subtypes, K", ylabel="Score", ylim=(min(0, ax.get_ylim()[0]), 1.05))
     legend_above(ax, handles, lines, columns=2)
-    return ax
-
-
-def plot_single_cluster(ax: Axes, test: SingleClusterTest) -> Axes:
-    """Where the cohort falls among simulated cohorts that have one cluster."""
-    counts, edges = np.histogram(test.null, 12)
-    null = ax.stairs(counts, edges, fill=True, color=color(5))
-    cohort = ax.axvline(test.statistic, color=color(4), linewidth=2)
-    ax.locator_params(nbins=5)
-    ax.set(xlabel="Tightness of clusters", ylabel="Simulated cohorts")
-    legend_above(ax, [null, cohort], ["One cluster", "This cohort"])
     return ax
 
 
