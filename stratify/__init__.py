@@ -9,6 +9,7 @@ __version__ = "0.1.0"
 _PUBLIC = {
     "InputError": "errors",
     "Cohort": "data.cohort",
+    "concat": "data.concat",
     "read_cohort": "data.io.read",
     "read_omic": "data.io.read",
     "read_clinical": "data.io.read",

@@ -27,6 +27,12 @@ def test_every_risk_gets_a_c_index(cohort):
     assert all(0 < score < 1 for score in scores.values())
 
 
+def test_gains_are_paired_by_split():
+    splits = [("a", 0.5, 0.6), ("a", 0.7, 0.8), ("b", 0.6, 0.8), ("b", 0.5, 0.9)]
+    table = script("risk")["gains"]((name, {"none": base, "prior": score}) for name, base, score in splits)
+    assert table["prior"].tolist() == pytest.approx([0.7, 0.85, 0.775, 0.2, 0.1, 0.05])
+
+
 def test_subtypes_are_scored_against_the_labels(cohort):
     subtype, learned = script("subtype"), script("learned")
     model = learned["ICluF"](subtype["known_k"](cohort))

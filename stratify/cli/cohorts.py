@@ -6,6 +6,7 @@ from stratify.cli.run import Run, data_name
 from stratify.cli.settings.schema import COMMON_DATA_OPTIONS, REQUIRED_DATA_OPTIONS, Config
 from stratify.cli.settings.targets import split_target
 from stratify.data.cohort import Cohort
+from stratify.data.concat import read_cohorts
 from stratify.data.io.read import read_cohort
 from stratify.data.prepare.preprocessor import usable_patients
 from stratify.errors import InputError
@@ -32,6 +33,8 @@ def load_all_patients(data: Config, known_features: Sequence[str] = ()) -> Cohor
     omics = data["omics"]
     if loader is read_cohort:
         cohort = read_cohort(**arguments, omics=omics, known_features=known_features)
+    elif loader is read_cohorts:
+        cohort = read_cohorts(**arguments, omics=omics)
     else:
         cohort = loader(**arguments)
         if not isinstance(cohort, Cohort):

@@ -18,7 +18,10 @@ _WITHOUT_EFFECT = ("out", "overwrite", "gpus")
 def input_paths(config: Config) -> list[Path]:
     options = config | {f"data.{name}": value for name, value in config["data"].items()}
     features, gene_sets = options.get("data.features"), (config.get("evidence") or {}).get("gene_sets")
+    priors = (config.get("method") or {}).get("priors")
     values = [
+        *(path for path in (priors if isinstance(priors, list) else [priors]) if path != "tcga"),
+        *(options.get("data.folders") or ()),
         *map(options.get, INPUT_PATHS),
         *(features.values() if isinstance(features, dict) else [features]),
         *(gene_sets if isinstance(gene_sets, list) else [gene_sets]),

@@ -35,6 +35,7 @@ class Cohort:
     # Set on the copy that is cross-validated, so that its selections are not searched again.
     outcomes_checked: bool = False
     known_replicates: pd.Series | None = None
+    earlier_hashes: tuple[pd.DataFrame, ...] = ()  # of the cohorts that `concat` made this one from
 
     def __init__(
         self,

@@ -77,7 +77,7 @@ def common_spellings(
             best, *others = sorted(group, key=least_changed)
             spellings |= dict.fromkeys(others, best)
     ids = {source: {spellings.get(name, name) for name in names} for source, names in ids.items()}
-    for group in _alike((name for name in typed if name not in spellings), _letters_and_numbers):
+    for group in _alike((name for name in typed if name not in spellings), letters_and_numbers):
         _refuse_near_match(sorted(group), ids)
     if not spellings:
         return {}, []
@@ -102,7 +102,8 @@ def _alike(names: Iterable[str], key: Callable[[str], Hashable]) -> list[list[st
     return sorted(group for group in groups.values() if len(group) > 1)
 
 
-def _letters_and_numbers(name: str) -> tuple[str, ...]:
+def letters_and_numbers(name: str) -> tuple[str, ...]:
+    """The parts of an id, which S-01 and s_1 have in common."""
     return tuple(part.lstrip("0") for part in re.findall(r"\d+|[^\W\d_]+", id_key(name)))
 
 

@@ -103,15 +103,6 @@ def replicate_notes(cohort: Cohort) -> list[str]:
     ]
 
 
-def sibling_ids(ids: pd.Index) -> list[pd.Index]:
-    """The ids that replicates of these samples would have: without a replicate's ending, or with another number."""
-    stems = ids.str.replace(REPLICATE_ENDING, "", regex=True)
-    endings = [
-        name[len(stem) :].rstrip("0123456789") or "_rep" for name, stem in zip(ids, stems, strict=True)
-    ]
-    return [stems, *(stems + pd.Index(endings) + str(number) for number in range(1, MAX_COPIES + 1))]
-
-
 def _id_pairs(cohort: Cohort) -> np.ndarray:
     """(2, m) positions of rows whose ids differ only in a replicate's ending."""
     stems = pd.factorize(cohort.patients.astype(str).str.replace(REPLICATE_ENDING, "", regex=True))[0]

@@ -176,7 +176,7 @@ def validate_risk(
         refuse_outcome_values(cohort)
         refuse_outcome_columns(cohort.clinical, model.covariate_names, "covariates")
         refuse_outcome_columns(cohort.clinical, model.preprocessor_.adjust, "adjust")
-        follow_up = _unseen_follow_up(model, survival, notes)
+        follow_up = _unseen_follow_up(model, cohort, survival, notes)
         if model.clinical_model_ and "clinical_risk" not in prediction.table:
             notes.append(f"No clinical baseline: it needs {', '.join(model.clinical_model_.columns)}.")
         given = _unit_of_cohort(cohort)
@@ -243,13 +243,13 @@ def _groups(codes: pd.Series) -> pd.Categorical:
     return pd.Categorical.from_codes(codes, dtype=GROUPS)
 
 
-def _unseen_follow_up(model: RiskModel, survival: Survival, notes: list[str]) -> pd.DataFrame:
+def _unseen_follow_up(model: RiskModel, cohort: Cohort, survival: Survival, notes: list[str]) -> pd.DataFrame:
     if unusable := int((~survival.usable).sum()):
         notes.append(f"Not scored: {count(unusable, 'patient')} whose follow-up is missing or not positive.")
-    seen = survival.patients[model.was_fitted_on(survival)]
+    seen = survival.patients[model.was_fitted_on(cohort)]
     if len(seen):
         notes.append(f"Not scored: {count(len(seen), 'patient')} that the model was fitted on.")
-    return survival.to_frame().drop(seen)
+    return survival.to_frame().drop(seen, errors="ignore")
 
 
 def _unit_of_model(model: RiskModel) -> str | None:

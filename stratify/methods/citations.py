@@ -9,6 +9,10 @@ SCFA_PAPER = (
     "Tran D, Nguyen H, Le U, Bebis G, Luu HN, Nguyen T (2020). A novel method for cancer subtyping and risk "
     "prediction using consensus factor analysis. Frontiers in Oncology 10:1052. doi:10.3389/fonc.2020.01052"
 )
+ONCOLNC_PAPER = (
+    "Anaya J (2016). OncoLnc: linking TCGA survival data to mRNAs, miRNAs, and lncRNAs. PeerJ Computer Science "
+    "2:e67. doi:10.7717/peerj-cs.67"
+)
 SNF_PAPER = (
     "Wang B, Mezlini AM, Demir F, et al. (2014). Similarity network fusion for aggregating data types on a "
     "genomic scale. Nature Methods 11:333-337. doi:10.1038/nmeth.2810"

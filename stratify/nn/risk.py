@@ -152,6 +152,12 @@ class StackedCox(Stage):
         ]
 
     @property
+    def complete_weights(self) -> list[Tensor]:
+        """For each omic, the (p,) weights of its scaled features in a patient who has every omic."""
+        complete = self.covariance.new_ones(1, self.n_omics, dtype=torch.bool)
+        return [weights[0] for weights in self.feature_weights(complete)]
+
+    @property
     def covariate_weights(self) -> Tensor:
         return self.head.weight[self.n_omics + 1 :]
 

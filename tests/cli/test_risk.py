@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 import stratify
+from stratify.data.synthetic import make_cohort
 from stratify.evaluation.risk import evaluate_risk
 
 pytestmark = pytest.mark.usefixtures("no_figures")
@@ -43,3 +44,33 @@ def test_a_risk_model_without_survival_is_refused(cli, cohort):
     cli.write_cohort(cohort, "data", clinical=False)
     assert "time and event" in cli.error("method=scfa_risk", "data.path=data")
     assert [path.name for path in Path().iterdir()] == ["data"]
+
+
+def test_a_model_across_cohorts_is_a_prior_and_scores_a_cohort_that_is_no_stratum(cli):
+    for seed, name in enumerate(["north", "south", "own"]):
+        cli.write_cohort(make_cohort(60, 2, n_features=(30, 20), seed=seed), name)
+    quick = "method=cox", "evidence.folds=2"
+    cli(
+        *quick,
+        "method.strata=cohort",
+        "data=concat",
+        "data.folders=[north,south]",
+        "data.omics=mrna",
+        "out=pooled",
+    )
+    assert set(cli.table("pooled/tables/baseline_survival.tsv")["stratum"]) == {"north", "south"}
+
+    cli("task=predict", "model=pooled/model", "data.path=own", "standardize=true", "out=applied")
+    assert (
+        len(cli.table("applied/risk.tsv")) == 60 and not Path("applied/tables/survival_curves.tsv").exists()
+    )
+    assert "No survival curve is written for 60 patients" in Path("applied/report.html").read_text(
+        encoding="utf-8"
+    )
+
+    borrowing = *quick, "method.priors=[pooled/model]", "method.panel=5"
+    assert "prior 1 has seen 60 patients" in cli.error(*borrowing, "data.path=south", "out=leak")
+    cli(*borrowing, "data.path=own", "out=borrowed")
+    assert "prior 1" in set(cli.table("borrowed/tables/models.tsv")["model"])
+    assert len(stratify.load("borrowed/model").panel_) == 5
+    assert "data.folders" in cli.error("data=concat")

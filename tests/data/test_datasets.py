@@ -2,8 +2,6 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from zipfile import ZipFile
 
 import numpy as np
@@ -19,24 +17,7 @@ from stratify.data.io.cache import cached
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("STRATIFY_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("PIP_NO_INDEX", "1")
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
     return tmp_path / "cache"
-
-
-@pytest.fixture
-def serve(monkeypatch):
-    servers = []
-
-    def serve(folder):
-        server = ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder))
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        servers.append(server)
-        monkeypatch.setenv("STRATIFY_TCGA_URL", f"http://127.0.0.1:{server.server_port}")
-
-    yield serve
-    for server in servers:
-        server.shutdown()
-        server.server_close()
 
 
 def test_tcga_matches_the_reference_cohort_and_is_then_cached(shared, serve, tmp_path):

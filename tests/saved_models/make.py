@@ -15,6 +15,7 @@ LOSS = nn.MixedLoss(
     [0.5, 0.3, 0.2],
 )
 ENCODER = torch.nn.Sequential(torch.nn.LazyLinear(4), torch.nn.Tanh())
+PRIOR = stratify.CoxRisk().fit(make_cohort(60, 2, n_features=(24, 20), seed=1))
 ESTIMATORS = {
     "auto": stratify.Stratifier(2, adjust=["sex"]),
     "icluf": stratify.ICluF(),
@@ -27,7 +28,7 @@ ESTIMATORS = {
     "consensus": stratify.ConsensusClustering(2),
     "scfa_risk": stratify.SCFARisk(n_repeats=1),
     "cox": stratify.CoxRisk(covariates=["age", "sex", "stage"]),
-    "cox_panel": stratify.CoxRisk(covariates=["age"], strata="sex", panel=4),
+    "cox_panel": stratify.CoxRisk(covariates=["age"], strata="sex", panel=4, priors=[PRIOR]),
     "learned_stages": stratify.LearnedFusion(
         2, objective="mixed", max_epochs=2, encoder=nn.ResidualEncoder(3), loss=LOSS
     ),

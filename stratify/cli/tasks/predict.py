@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import torch
 
 from stratify.cli.cohorts import load_all_patients
 from stratify.cli.evidence import (
@@ -21,7 +22,7 @@ from stratify.cli.settings.targets import locate
 from stratify.data.clinical.survival import has_survival
 from stratify.data.prepare.features import name_pairs
 from stratify.data.prepare.prepared import Prepared
-from stratify.data.wording import count
+from stratify.data.wording import count, examples
 from stratify.errors import InputError
 from stratify.evaluation.summary import known_labels
 from stratify.methods.estimator import Estimator
@@ -104,9 +105,17 @@ def _score_risk(
     options, _ = risk_options(run.settings)
     with run.terminal.step(f"Scoring {count(len(prepared.patients), 'patient')}"):
         evidence = validate_risk(model, prepared, options=options)
-        curves = model.predict_survival(prepared).rename_axis("patient")
-    unit = model.time_unit_ or "time"
-    write_tables({"survival_curves": curves.rename(columns=lambda time: f"{unit} {time:g}")}, folder)
+        if (strata := model.strata_of(prepared)) is not None:
+            known = strata.isin(model.baseline_.strata).to_numpy()
+            prepared = prepared.select(torch.from_numpy(known))
+            if not known.all():
+                evidence.notes.append(
+                    f"No survival curve is written for {count((~known).sum(), 'patient')} whose {model.strata} is "
+                    f"none of {examples(model.baseline_.strata, 10)}."
+                )
+        if len(prepared.patients):
+            curves, unit = model.predict_survival(prepared).rename_axis("patient"), model.time_unit_ or "time"
+            write_tables({"survival_curves": curves.rename(columns=lambda time: f"{unit} {time:g}")}, folder)
     title = f"Predicted risk in {data_name(run.settings.data)}"
     findings = report_risk(run, folder, title, evidence)
     return evidence.patients[["risk", "group", "unusual"]], findings

@@ -1,5 +1,6 @@
 """Downloads, and the folder where named data sets are kept in binary form."""
 
+import hashlib
 import os
 import shutil
 from collections.abc import Callable, Iterator
@@ -111,6 +112,11 @@ def download(url: str, path: Path) -> Path:
             f"or copy {cache_folder()} from a machine where it worked."
         ) from None
     return path
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def check_hash(path: Path, found: str, expected: str) -> None:

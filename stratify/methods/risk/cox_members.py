@@ -11,6 +11,7 @@ from stratify.data.clinical.survival import Survival
 from stratify.functional.correlation import principal_axes
 from stratify.functional.cox import cox_loss, martingale_residuals
 from stratify.functional.cox_path import cox_path, penalty_grid
+from stratify.nn.risk import OmicCox
 
 N_COMPONENTS = 40
 N_SCREENED = 100
@@ -55,6 +56,35 @@ class Member(NamedTuple):
 
     weights: Tensor
     penalty: float
+
+
+def fit_scale(member: OmicCox, values: Tensor, present: Tensor, strata: Tensor | None) -> Tensor:
+    """Learn the scale of (n, p) values; return them scaled, and centred in any strata. Absent patients get zeros.
+
+    Dividing by a feature's deviation plus the median one evens features out, yet keeps the flat ones small.
+    """
+    count = present.sum().clamp_min(1)
+    member.centre = values.sum(0) / count
+    values = (values - member.centre).mul_(present[:, None])
+    deviation = torch.linalg.vector_norm(values, dim=0) / count.sqrt()
+    member.factor = (
+        (deviation + deviation.median()).reciprocal().where(deviation > 1e-6 * member.centre.abs(), 0)
+    )
+    member.deviation = deviation * member.factor
+    return within_strata(values.mul_(member.factor), strata, present)
+
+
+def within_strata(values: Tensor, strata: Tensor | None, present: Tensor | bool = True) -> Tensor:
+    """(n, p) values without the means of the strata, which say nothing about who in one fares worse."""
+    if strata is None:
+        return values
+    members = (strata.unique()[:, None] == strata).to(values) * present
+    return values - members.T @ (members / members.sum(1, keepdim=True).clamp_min(1) @ values)
+
+
+def spread(scores: Tensor, present: Tensor) -> float:
+    """The standard deviation of (n,) centred scores, which are 0 for absent patients."""
+    return float(scores.norm() / present.sum().clamp_min(1).sqrt())
 
 
 def associations(x: Tensor, residuals: Tensor, training: Tensor) -> Tensor:

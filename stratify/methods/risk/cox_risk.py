@@ -1,7 +1,7 @@
 """The recommended risk model: penalised Cox models of the omics, stacked with unpenalised covariates."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -10,16 +10,28 @@ from torch import Tensor
 
 from stratify.data.clinical.survival import Survival
 from stratify.data.prepare.prepared import Prepared
+from stratify.data.wording import count
 from stratify.errors import whole_number
 from stratify.functional.cox_path import event_folds
+from stratify.methods.citations import ONCOLNC_PAPER
+from stratify.methods.risk.borrowing import as_list, borrow, is_tcga, read_priors
 from stratify.methods.risk.clinical import ClinicalCox
-from stratify.methods.risk.cox_members import Folds, ridge_member, sparse_member
-from stratify.methods.risk.cox_stack import fit_stack
+from stratify.methods.risk.cox_members import (
+    Folds,
+    fit_scale,
+    ridge_member,
+    sparse_member,
+    spread,
+    within_strata,
+)
+from stratify.methods.risk.cox_stack import Members
 from stratify.methods.risk.formula import Formula
 from stratify.methods.risk.panel import fit_panels
+from stratify.methods.risk.prior import TCGA, refuse_seen_patients
 from stratify.methods.risk.risk_model import LEAST_SPREAD, N_FOLDS, RiskModel
-from stratify.nn.risk import NestedPanels, OmicCox, StackedCox
+from stratify.nn.risk import NestedPanels, StackedCox
 
+ELASTIC_NET = "elastic net on all omics"
 _VALUES_PER_BLOCK = 1 << 20
 
 
@@ -31,7 +43,8 @@ class CoxRisk(RiskModel):
     in the features: see `coefficients_` and `explain`. `members_` lists the models' penalties and weights.
 
     `panel` keeps only that many features, which `panel_` lists. `strata` names a clinical column whose levels
-    each have their own baseline hazard.
+    each have their own baseline hazard. `priors` are scores from other cohorts, which join the stack: fitted
+    risk models, folders of saved ones, or "tcga" for published statistics, to which `cancer` adds its own.
     """
 
     network_: StackedCox
@@ -39,6 +52,7 @@ class CoxRisk(RiskModel):
     # With a panel: the model that it was chosen from, and the panels of other sizes.
     whole_network_: StackedCox | None = None
     panels_: NestedPanels | None = None
+    network_without_priors_: StackedCox | None = None
 
     def __init__(
         self,
@@ -46,6 +60,8 @@ class CoxRisk(RiskModel):
         covariates: Sequence[str] = (),
         strata: str | None = None,
         panel: int | None = None,
+        priors: Sequence[Any] = (),
+        cancer: str | None = None,
         adjust: Sequence[str] = (),
         random_state: int | None = 0,
         device: str = "auto",
@@ -54,6 +70,22 @@ class CoxRisk(RiskModel):
         self.covariates = covariates
         self.strata = strata
         self.panel = panel
+        self.priors = priors
+        self.cancer = cancer
+
+    def __sklearn_clone__(self) -> Self:
+        # scikit-learn would clone the priors too, which leaves them unfitted.
+        return self._unfitted_copy()
+
+    def constructor_arguments(self) -> dict[str, Any]:
+        """A saved model holds its priors' scores, and so needs neither those models nor their folders."""
+        priors: list[Any] = [prior for prior in self.priors_ if not prior.is_published]
+        priors += [TCGA] * (len(priors) < len(self.priors_))
+        return super().constructor_arguments() | {"priors": priors}
+
+    @property
+    def citations(self) -> Sequence[str]:  # type: ignore[override]
+        return [ONCOLNC_PAPER] if any(map(is_tcga, as_list(self.priors))) else []
 
     @property
     def covariate_names(self) -> list[str]:
@@ -66,9 +98,8 @@ class CoxRisk(RiskModel):
 
         The covariates follow, with the omic "clinical". That of a level is against the column's commonest one.
         """
-        complete = self.network_.covariance.new_ones(1, self.network_.n_omics, dtype=torch.bool)
-        pairs = zip(self.network_.feature_weights(complete), self.network_.members, strict=True)
-        effects = torch.cat([weight[0] * member.deviation for weight, member in pairs])
+        pairs = zip(self.network_.complete_weights, self.network_.members, strict=True)
+        effects = torch.cat([weight * member.deviation for weight, member in pairs])
         table = self._features().assign(log_hazard_ratio=effects.tolist())
         parts = [_strongest_first(table)]
         if covariates := self._covariates():
@@ -99,6 +130,11 @@ class CoxRisk(RiskModel):
         )
         if names := self.covariate_names:
             text += f", with unpenalised covariates ({', '.join(names)})"
+        if n_models := sum(not is_tcga(prior) for prior in as_list(self.priors)):
+            text += f", with the scores of {count(n_models, 'model')} from other patients as priors"
+        if self.citations:
+            of_cancer = "" if self.cancer is None else f" and from those of {self.cancer} alone"
+            text += f", with prior scores from OncoLnc's per-gene statistics of 21 TCGA cancers{of_cancer}"
         if self.strata is not None:
             text += f", stratified by {self.strata}"
         if self.panel is not None:
@@ -109,6 +145,8 @@ class CoxRisk(RiskModel):
         models = self.members_.copy()
         models.attrs["caption"] = (
             "The models that are combined: each one's penalty, and its weight in the risk."
+            + " That of a prior is a log hazard ratio per standard deviation of its score."
+            * bool(self.priors_)
         )
         return {"models": models}
 
@@ -134,23 +172,68 @@ class CoxRisk(RiskModel):
         table = table.assign(contribution=contributions.flatten().cpu().numpy())
         return table[table["contribution"] != 0]
 
+    def prepare(self, data: Any, **options: Any) -> Prepared:
+        prepared = super().prepare(data, **options)
+        if not isinstance(data, Prepared):
+            refuse_seen_patients(self.priors_, prepared.cohort)
+        return prepared
+
     @torch.no_grad()
     def fit_risk(self, prepared: Prepared, survival: Survival, generator: torch.Generator) -> Tensor | None:
         size = None if self.panel is None else whole_number("panel", self.panel, 1)
+        self.priors_ = read_priors(self.priors, self.cancer, prepared, self.notes_)
+        members, scaled, penalties = self._fit_members(prepared, survival, generator)
+        deviations = [member.deviation for member in members.network.members]
+        stack = members.stack(survival, borrow(self.priors_, prepared, scaled, deviations, self.notes_))
+        names = [*(f"ridge on {omic}" for omic in prepared.omics), ELASTIC_NET]
+        penalties |= {prior.name: np.nan for prior in self.priors_}
+        weights = pd.Series(stack.weights.tolist(), [*names, *(prior.name for prior in self.priors_)])
+        self.members_ = pd.DataFrame({"penalty": penalties}).assign(weight=weights).rename_axis("model")
+        self.found_signal_, self.signal_z_ = (
+            bool(stack.of_omics.std() > LEAST_SPREAD),
+            stack.signal_z(survival),
+        )
+
+        centred = within_strata(members.design, survival.strata)
+        self.network_ = stack.network
+        if size is not None:
+            self.whole_network_, self.panels_ = (
+                stack.network,
+                fit_panels(stack.network, scaled, centred, size),
+            )
+            self.network_ = self.panels_.network(stack.network, size)
+        if self.priors_:
+            plain = members.stack(survival, borrow([], prepared, scaled, deviations, [])).network
+            plain = plain if size is None else fit_panels(plain, scaled, centred, size).network(plain, size)
+            self.network_without_priors_ = plain
+        parts = zip(prepared.omics, scaled, self.network_.complete_weights, prepared.present.T, strict=True)
+        self.omic_spreads_ = {omic: spread(x @ own.to(x), has) for omic, x, own, has in parts}
+        if size is not None:
+            return None
+        # The members saw features that were centred in each stratum, and new patients' are not.
+        log_risk = stack.of_omics + stack.of_covariates
+        if survival.strata is not None:
+            shift = (self.log_risk(prepared) - log_risk)[:, None]
+            log_risk += (shift - within_strata(shift, survival.strata))[:, 0]
+        return log_risk
+
+    def _fit_members(
+        self, prepared: Prepared, survival: Survival, generator: torch.Generator
+    ) -> tuple[Members, list[Tensor], dict[str, float]]:
+        """The cohort's own models, the scaled omics that they were fitted on, and their penalties by name."""
         event, present = survival.event, prepared.present
         fold_numbers = torch.arange(N_FOLDS + 1, device=event.device)[:, None]
         drawn = event_folds(event, N_FOLDS, generator=generator, groups=prepared.replicate_groups())
-        folds = Folds(survival, drawn != fold_numbers)
-        network = self.network_ = StackedCox(len(prepared.omics))
+        folds, network = Folds(survival, drawn != fold_numbers), StackedCox(len(prepared.omics))
         scaled, ridge_scores, penalties = [], [], {}
         for (name, values), has, member in zip(
             prepared.omics.items(), present.T, network.members, strict=True
         ):
-            scaled.append(x := _fit_scale(member, values, has, survival.strata))
+            scaled.append(x := fit_scale(member, values, has, survival.strata))
             weights = x.new_zeros(N_FOLDS + 1, x.shape[1])
             # Mutations act one by one: their leading components predict worse than the elastic net alone.
             if prepared.kinds[name] != "binary" and int(event[has].sum()) >= N_FOLDS:
-                weights, penalties[name] = ridge_member(
+                weights, penalties[f"ridge on {name}"] = ridge_member(
                     x if has.all() else x[has], folds.among(has), generator
                 )
             member.ridge.set_weights(weights[-1].double())
@@ -158,31 +241,12 @@ class CoxRisk(RiskModel):
 
         design, covariates = self._design(prepared), self._covariates()
         clinical_score = covariates.head(design) if covariates else torch.zeros_like(survival.time)
-        weights, sparse_penalty = sparse_member(scaled, clinical_score, folds)
+        weights, penalties[ELASTIC_NET] = sparse_member(scaled, clinical_score, folds)
         by_omic = weights.split([x.shape[1] for x in scaled], 1)
-        for member, own in zip(network.members, by_omic, strict=True):
-            member.sparse.set_weights(own[-1].double())
         sparse_scores = torch.stack([own @ x.T for own, x in zip(by_omic, scaled, strict=True)]).sum(0)
-
         scores = torch.stack(ridge_scores, 1), folds.out_of_fold(sparse_scores)
         prior_sd = covariates.prior_sd if covariates else design.new_zeros(0)
-        log_risk = fit_stack(network, *scores, present, design, prior_sd, survival)
-        self.found_signal_ = bool((log_risk - design @ network.covariate_weights).std() > LEAST_SPREAD)
-        *ridge_weights, sparse_weight = network.head.weight[: len(scaled) + 1].tolist()
-        shares = dict(zip(prepared.omics, ridge_weights, strict=True))
-        members = {f"ridge on {name}": (penalty, shares[name]) for name, penalty in penalties.items()}
-        members["elastic net on all omics"] = sparse_penalty, sparse_weight
-        self.members_ = pd.DataFrame(members, ["penalty", "weight"]).T.rename_axis("model")
-        if size is not None:
-            centred = _within_strata(design, torch.ones_like(event), survival.strata)
-            self.whole_network_, self.panels_ = network, fit_panels(network, scaled, centred, size)
-            self.network_ = self.panels_.network(network, size)
-            return None
-        if survival.strata is not None:
-            # The members saw features that were centred in each stratum, and new patients' are not.
-            shift = self.log_risk(prepared) - log_risk
-            log_risk += shift - _within_strata(shift[:, None], torch.ones_like(event), survival.strata)[:, 0]
-        return log_risk
+        return Members(network, *scores, weights[-1].double(), present, design, prior_sd), scaled, penalties
 
     def log_risk(self, prepared: Prepared) -> Tensor:
         return self._log_risk(self.network_, prepared)
@@ -197,6 +261,11 @@ class CoxRisk(RiskModel):
             size: self._log_risk(panels.network(whole, size), prepared) for size in panels.sizes.tolist()
         }
         return dict(sorted(found.items()))
+
+    @torch.no_grad()
+    def log_risk_without_priors(self, prepared: Prepared) -> Tensor | None:
+        network = self.network_without_priors_
+        return None if network is None else self._log_risk(network, prepared)
 
     def _log_risk(self, network: StackedCox, prepared: Prepared) -> Tensor:
         blocks = _blocks(prepared, self._design(prepared))
@@ -234,27 +303,3 @@ def _blocks(prepared: Prepared, *further: Tensor) -> Iterator[tuple[Tensor, ...]
     """The presence, the omics and further tensors of a few patients at a time, to bound the memory."""
     size = max(1, _VALUES_PER_BLOCK // sum(x.shape[1] for x in prepared.omics.values()))
     return zip(*(x.split(size) for x in (prepared.present, *prepared.omics.values(), *further)), strict=True)
-
-
-def _fit_scale(member: OmicCox, values: Tensor, present: Tensor, strata: Tensor | None) -> Tensor:
-    """Learn the scale of (n, p) values; return them scaled, and centred in any strata. Absent patients get zeros.
-
-    Dividing by a feature's deviation plus the median one evens features out, yet keeps the flat ones small.
-    """
-    count = present.sum().clamp_min(1)
-    member.centre = values.sum(0) / count
-    values = (values - member.centre).mul_(present[:, None])
-    deviation = torch.linalg.vector_norm(values, dim=0) / count.sqrt()
-    member.factor = (
-        (deviation + deviation.median()).reciprocal().where(deviation > 1e-6 * member.centre.abs(), 0)
-    )
-    member.deviation = deviation * member.factor
-    return _within_strata(values.mul_(member.factor), present, strata)
-
-
-def _within_strata(values: Tensor, present: Tensor, strata: Tensor | None) -> Tensor:
-    """(n, p) values without the means of the strata, which say nothing about who in one fares worse."""
-    if strata is None:
-        return values
-    members = (strata.unique()[:, None] == strata).to(values) * present
-    return values - members.T @ (members / members.sum(1, keepdim=True).clamp_min(1) @ values)

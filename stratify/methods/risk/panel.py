@@ -17,8 +17,7 @@ def fit_panels(whole: StackedCox, scaled: list[Tensor], design: Tensor, size: in
     The whole model's score is far less noisy than the outcome, and so is the better guide to a few features.
     The covariates take over what they can of the features that are left out.
     """
-    complete = torch.ones_like(whole.covariance[:1], dtype=torch.bool)
-    weights = torch.cat(whole.feature_weights(complete), 1)[0]
+    weights = torch.cat(whole.complete_weights)
     x, q = torch.cat([design, *scaled], 1), design.shape[1]
     sizes = sorted({size, *SIZES})
     chosen, path = approximate_score(x, pad(weights, (q, 0)), sizes[-1], n_forced=q, shrinkage=SHRINKAGE)

@@ -1,6 +1,6 @@
 """What every risk model shares: follow-up, the clinical baseline, and survival curves."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
@@ -11,16 +11,19 @@ from torch import Tensor
 
 from stratify.data.clinical.covariates import CovariateEncoder, usual_covariates
 from stratify.data.clinical.survival import Survival
+from stratify.data.cohort import Cohort
+from stratify.data.fingerprints import fingerprints, recognised
 from stratify.data.leaks import refuse_outcome_columns
 from stratify.data.prepare.features import MIN_OVERLAP
 from stratify.data.prepare.prepared import Prepared
-from stratify.data.replicates import replicate_notes, sibling_ids, with_replicates
+from stratify.data.replicates import replicate_notes, with_replicates
 from stratify.data.wording import count, examples
 from stratify.errors import InputError
 from stratify.functional.concordance import concordance_index
 from stratify.methods.estimator import Estimator, refuse_y
 from stratify.methods.risk.clinical import ClinicalCox
 from stratify.methods.risk.formula import Formula
+from stratify.methods.risk.prior import Prior
 from stratify.methods.risk.strata import stratum_names, training_strata
 from stratify.nn.risk import BaselineHazard
 
@@ -45,7 +48,12 @@ class RiskModel(Estimator):
     clinical_model_: ClinicalCox | None  # a Cox model of clinical columns alone
     n_without_follow_up_: int
     endpoint_: str | None = None  # such as "os", if the training cohort stated it
-    fingerprints_: np.ndarray  # a hash of each training patient's id and follow-up
+    fingerprints_: np.ndarray  # hashes of the training patients
+    knows_ids_: bool = False  # earlier models hashed an id only together with its follow-up
+    # What a model that takes this one as a prior would like to know, if `fit_risk` sets it.
+    signal_z_: float | None = None  # the omics' association with survival, out of fold
+    omic_spreads_: Mapping[str, float] = {}  # the standard deviation of each omic's part of the log risk
+    priors_: Sequence[Prior] = ()
 
     def fit_risk(self, prepared: Prepared, survival: Survival, generator: torch.Generator) -> Tensor | None:
         """Hook: fit to these patients and their follow-up, with draws from `generator`.
@@ -157,11 +165,9 @@ class RiskModel(Estimator):
                 raise prepared.too_few_features(f"{share}, and half is needed.")
             prepared.notes.append(f"{share}. The others take their training medians.")
 
-    def was_fitted_on(self, survival: Survival) -> np.ndarray:
-        """(n,) whether a patient was in the survival fit, with the same follow-up and the same id or a replicate's."""
-        ids = survival.patients.astype(str)
-        hashes = [_fingerprints(replace(survival, patients=names)) for names in (ids, *sibling_ids(ids))]
-        return np.isin(hashes, self.fingerprints_).sum(axis=0) > 0
+    def was_fitted_on(self, cohort: Cohort) -> np.ndarray:
+        """(n,) whether each of the cohort's patients was in the survival fit."""
+        return recognised(cohort, self.fingerprints_)
 
     def fit_prepared(self, prepared: Prepared, generator: torch.Generator) -> None:
         survival = prepared.survival(N_FOLDS)
@@ -195,7 +201,8 @@ class RiskModel(Estimator):
         log_risk = self._checked_log_risk(prepared, log_risk)[survival.usable]
         self.baseline_ = BaselineHazard(strata).fit(log_risk, followed.time, followed.event, followed.strata)
         self.risk_tertiles_ = log_risk.quantile(log_risk.new_tensor([1 / 3, 2 / 3])).exp().tolist()
-        self.fingerprints_ = np.sort(_fingerprints(followed))
+        self.fingerprints_ = fingerprints(prepared.cohort, followed.patients)
+        self.knows_ids_ = True
         self.found_signal_ = getattr(self, "found_signal_", bool(log_risk.std() > LEAST_SPREAD))
         if self.n_without_follow_up_:
             self.notes_.append(
@@ -213,9 +220,3 @@ class RiskModel(Estimator):
         if values.shape != (len(prepared.patients),) or values.isnan().any():
             raise InputError(f"{type(self).__name__} must give one log risk, not NaN, for each patient.")
         return values.double().clamp(-MAX_LOG_RISK, MAX_LOG_RISK)
-
-
-def _fingerprints(survival: Survival) -> np.ndarray:
-    columns = {"time": survival.time.cpu().numpy(), "event": survival.event.cpu().numpy()}
-    table = pd.DataFrame(columns, survival.patients.astype(str))
-    return pd.util.hash_pandas_object(table).to_numpy().view(np.int64)

@@ -1,0 +1,212 @@
+"""Several cohorts as one, for a model across cancers or sites."""
+
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stratify.data.clinical.columns import standard_columns, standard_name
+from stratify.data.clinical.endpoints import DAYS
+from stratify.data.cohort import Cohort, as_cohort
+from stratify.data.fingerprints import fingerprints, hash_table, recognised
+from stratify.data.io.read import read_cohort
+from stratify.data.leaks import refuse_outcome_values
+from stratify.data.prepare.choice import FeatureChoice
+from stratify.data.prepare.features import match_features, merge_columns
+from stratify.data.prepare.omic_names import match_omics
+from stratify.data.prepare.recipe import OmicRecipe
+from stratify.data.wording import count, examples
+from stratify.errors import InputError
+
+COLUMN = "cohort"
+MIN_PATIENTS = 10
+
+
+def concat(cohorts: Mapping[str, Any]) -> Cohort:
+    """Join named cohorts on the omics and features that all of them have, under the first one's names.
+
+    Each is prepared on its own, and each feature then gets mean 0 and deviation 1 within it; 0/1 calls stay as
+    they are. The clinical column `cohort` holds the names. If ids recur, all become "name:id".
+    """
+    if (
+        not isinstance(cohorts, Mapping)
+        or not cohorts
+        or isinstance(next(iter(cohorts.values())), pd.DataFrame)
+    ):
+        raise InputError("concat needs cohorts by name, such as {'blca': cohort, 'brca': other}.")
+    parts = {str(name): as_cohort(cohort) for name, cohort in cohorts.items()}
+    _refuse_shared_patients(parts)
+    notes = [f"{name}: {note}" for name, cohort in parts.items() for note in cohort.notes]
+    ids = {name: pd.Series(cohort.patients.astype(str), cohort.patients) for name, cohort in parts.items()}
+    if not pd.concat(ids).is_unique:
+        ids = {name: f"{name}:" + own for name, own in ids.items()}
+        notes.append(
+            "The cohorts use the same ids for different patients, so each id starts with its cohort."
+        )
+
+    omics, kinds = {}, {}
+    for omic, tables in _shared_omics(parts, notes).items():
+        scaled, kinds[omic] = _joined_omic(parts, tables, notes)
+        if scaled:
+            omics[omic] = pd.concat(
+                [frame.set_axis(ids[name][frame.index]) for name, frame in scaled.items()]
+            )
+    if not omics:
+        raise InputError(f"{' '.join(notes[-len(kinds) :])} Use the same feature ids in every cohort.")
+    clinical = _joined_clinical(parts, ids, notes)
+    kinds = {omic: kinds[omic] for omic in omics}
+    joined = Cohort(
+        omics, clinical, kinds=kinds, time_unit=clinical.attrs["time_unit"], notes=notes, matched=True
+    )
+    # Scaling and renaming must not hide who these patients are from a model that has seen them.
+    joined.earlier_hashes = tuple(
+        table.rename(index=ids[name])
+        for name, cohort in parts.items()
+        for table in (hash_table(cohort), *cohort.earlier_hashes)
+    )
+    order = clinical.index[clinical.index.isin(joined.patients)]
+    if n_lacking := len(clinical) - len(order):
+        joined.notes.append(f"Left out {count(n_lacking, 'patient')} with none of the shared omics.")
+    return joined.select(order)
+
+
+def read_cohorts(
+    folders: Sequence[str] | None,
+    *,
+    omics: Sequence[str] | None = None,
+    endpoint: str | None = "OS",
+    time_unit: str | None = None,
+) -> Cohort:
+    """Read each folder as `read_cohort` does, and join the cohorts under their folders' names."""
+    if not folders:
+        raise InputError("Name the cohorts to join, as in 'data.folders=[DIR1,DIR2]'.")
+    paths = {Path(folder).expanduser().resolve().name: folder for folder in folders}
+    if len(paths) < len(folders):
+        raise InputError(
+            f"Cohorts are named after their folders, and two of {examples(folders, 20)} have one name. Rename one."
+        )
+    options: dict[str, Any] = {"omics": omics, "endpoint": endpoint, "time_unit": time_unit}
+    return concat({name: read_cohort(path, **options) for name, path in paths.items()})
+
+
+def _refuse_shared_patients(parts: Mapping[str, Cohort]) -> None:
+    known = {name: fingerprints(cohort, cohort.patients) for name, cohort in parts.items()}
+    for one, other in combinations(parts, 2):
+        if len(shared := parts[other].patients[recognised(parts[other], known[one])]):
+            raise InputError(
+                f"The cohorts {one} and {other} share {count(len(shared), 'patient')} ({examples(shared)}), "
+                "who would be counted twice. Leave them out of one."
+            )
+
+
+def _shared_omics(parts: Mapping[str, Cohort], notes: list[str]) -> dict[str, dict[str, str]]:
+    """For each omic that all cohorts have, each cohort's name for it."""
+    leader = next(iter(parts.values()))
+    features, tables = {omic: frame.columns.unique() for omic, frame in leader.omics.items()}, {}
+    for name, cohort in parts.items():
+        try:
+            tables[name] = match_omics(cohort, features, (), [])
+        except InputError:
+            tables[name] = {}
+    shared = [omic for omic in features if all(omic in own for own in tables.values())]
+    if not shared:
+        held = "; ".join(f"{name} has {', '.join(cohort.omics)}" for name, cohort in parts.items())
+        raise InputError(f"No omic is in every cohort: {held}. Give the same omic the same name in each.")
+    unused = {
+        omic
+        for name, cohort in parts.items()
+        for omic in set(cohort.omics) - {tables[name][o] for o in shared}
+    }
+    if unused:
+        notes.append(f"Left out {', '.join(sorted(unused))}, which not every cohort has.")
+    return {omic: {name: own[omic] for name, own in tables.items()} for omic in shared}
+
+
+def _joined_omic(
+    parts: Mapping[str, Cohort], tables: Mapping[str, str], notes: list[str]
+) -> tuple[dict[str, pd.DataFrame], str]:
+    """Each cohort's scaled values of the shared features, or none if there are none, and their kind."""
+    omic, names = (
+        next(iter(tables.values())),
+        {name: parts[name].omics[t].columns for name, t in tables.items()},
+    )
+    shared = next(iter(names.values())).unique()
+    if all(parts[name].formats[table] == "MAF" for name, table in tables.items()):
+        shared = shared.append(list(names.values())).unique()
+    for name, table in tables.items():
+        # A MAF lists only the genes that are mutated, so it has every gene.
+        if parts[name].formats[table] != "MAF":
+            shared = shared[np.unique(match_features(names[name], shared)[1])]
+    if shared.empty:
+        spelled = "; ".join(f"{name} has {examples(own[:2])}" for name, own in names.items())
+        notes.append(f"No feature of {omic} is in every cohort: {spelled}.")
+        return {}, ""
+    scaled, is_binary = {}, {}
+    for name, table in tables.items():
+        scaled[name], is_binary[name] = _scaled(name, parts[name], table, shared)
+    if len(set(is_binary.values())) > 1:
+        raise InputError(
+            f"{omic} holds 0/1 calls in {examples([name for name in tables if is_binary[name]])}, but not in "
+            "the other cohorts. Give it in one form, or leave it out."
+        )
+    how = "" if all(is_binary.values()) else ", each scaled within its cohort"
+    notes.append(f"The cohorts share {count(len(shared), 'feature')} of {omic}{how}.")
+    return scaled, "continuous" if how else "binary"
+
+
+def _scaled(name: str, cohort: Cohort, omic: str, shared: pd.Index) -> tuple[pd.DataFrame, bool]:
+    """The cohort's values of the shared features, and whether they are 0/1 calls."""
+    frame, recipe = cohort.omics[omic], OmicRecipe(omic, f"{cohort.sources[omic]} of {name}")
+    if len(frame) < MIN_PATIENTS:
+        raise InputError(
+            f"{recipe.source} has {count(len(frame), 'patient')}, and scaling within a cohort needs "
+            f"{MIN_PATIENTS}. Leave out that cohort or that omic."
+        )
+    values, rows = recipe.fit(frame, cohort.kinds.get(omic), FeatureChoice())
+    features = recipe.kept_features
+    if is_binary := recipe.kind_ == "binary":
+        values, features = frame.to_numpy()[rows], frame.columns
+    else:
+        spread = values.std(axis=0)
+        values = (values - values.mean(axis=0)) / np.where(spread > 0, spread, np.inf)
+    columns, targets = match_features(features, shared)
+    values = merge_columns(values, columns, targets, len(shared), recipe.kind_)
+    # What does not vary in this cohort, or is not in its MAF, is 0 throughout.
+    values[:, np.bincount(targets, minlength=len(shared)) == 0] = 0
+    return pd.DataFrame(values, frame.index[rows], shared, copy=False), is_binary
+
+
+def _joined_clinical(
+    parts: Mapping[str, Cohort], ids: Mapping[str, pd.Series], notes: list[str]
+) -> pd.DataFrame:
+    """Every cohort's columns, with one endpoint, one unit of time, and one name for age, sex, stage and grade."""
+    followed = {name: c for name, c in parts.items() if c.clinical is not None and "time" in c.clinical}
+    endpoints = {name: cohort.endpoint for name, cohort in followed.items() if cohort.endpoint}
+    if len(set(endpoints.values())) > 1:
+        stated = ", ".join(f"{name} has {endpoint.upper()}" for name, endpoint in endpoints.items())
+        raise InputError(f"The cohorts have different endpoints: {stated}. Read each with the same endpoint.")
+    units = [cohort.time_unit for cohort in followed.values() if cohort.time_unit]
+    if units and (unstated := [name for name, cohort in followed.items() if not cohort.time_unit]):
+        notes.append(
+            f"The times of {', '.join(unstated)} have no stated unit, and are taken to be {units[0]}."
+        )
+    tables, spellings = [], dict[str, str]()
+    for name, cohort in parts.items():
+        refuse_outcome_values(cohort)  # pooled with other cohorts, such a feature would pass
+        table = pd.DataFrame(index=cohort.patients) if cohort.clinical is None else cohort.clinical
+        roles = {role: standard_columns(table, role)[0] for role in map(standard_name, table) if role}
+        renamed = {column: spellings.setdefault(role, column) for role, column in roles.items()}
+        table = table.rename(columns={old: new for old, new in renamed.items() if new not in table})
+        if name in followed and cohort.time_unit and cohort.time_unit != units[0]:
+            table = table.assign(time=table["time"] * DAYS[cohort.time_unit] / DAYS[units[0]])
+            notes.append(f"The times of {name} were converted from {cohort.time_unit} to {units[0]}.")
+        if COLUMN in table:
+            table = table.rename(columns={COLUMN: f"former_{COLUMN}"})
+            notes.append(f"The column {COLUMN} of {name} is now former_{COLUMN}.")
+        tables.append(table.dropna(axis=1, how="all").assign(**{COLUMN: name}).set_axis(ids[name]))
+    clinical = pd.concat(tables)
+    clinical.attrs = {"time_unit": next(iter(units), None), "endpoint": next(iter(endpoints.values()), None)}
+    return clinical
