@@ -8,6 +8,7 @@ import pandas as pd
 from scipy import special
 
 from stratify.data.io.gene_sets import set_title
+from stratify.evaluation.analyses.subtyping.gaps import Gaps
 from stratify.evaluation.analyses.subtyping.heatmaps import feature_titles
 from stratify.evaluation.analyses.subtyping.markers import Markers
 from stratify.evaluation.analyses.subtyping.mutations import Mutations
@@ -19,7 +20,7 @@ from stratify.evaluation.analysis import Analysis
 from stratify.evaluation.blocks import Blocks, Card, Folded
 from stratify.evaluation.statistics.association import adjust_p
 from stratify.evaluation.statistics.survival import variance_inflation
-from stratify.evaluation.text import count, subtype_name
+from stratify.evaluation.text import count, join, subtype_name
 
 LEVEL = 0.05
 # In a large cohort everything is significant, so a card also asks for an effect that one would notice.
@@ -35,8 +36,9 @@ HEADINGS = {
     "depleted": "Depleted",
     "clinical": "Clinical",
     "survival": "Survival",
+    "separation": "Separation",
 }
-# A description names the process that several Hallmark sets share.
+# A description names the process that several Hallmark sets share, and never ends in "(down) up".
 PROCESSES = {
     f"HALLMARK_{name}": process
     for process, names in {
@@ -45,6 +47,10 @@ PROCESSES = {
         "oestrogen response": "ESTROGEN_RESPONSE_EARLY ESTROGEN_RESPONSE_LATE",
         "interferon response": "INTERFERON_ALPHA_RESPONSE INTERFERON_GAMMA_RESPONSE",
         "immune response": "ALLOGRAFT_REJECTION INFLAMMATORY_RESPONSE",
+        "KRAS-induced genes": "KRAS_SIGNALING_UP",
+        "KRAS-repressed genes": "KRAS_SIGNALING_DN",
+        "UV-induced genes": "UV_RESPONSE_UP",
+        "UV-repressed genes": "UV_RESPONSE_DN",
     }.items()
     for name in names.split()
 }
@@ -79,7 +85,9 @@ class Cards(Analysis[SubtypeStudy]):
                 "generated_description": description,
             }
             rows[subtype] |= {name: text for texts, _ in parts for name, text in texts.items()}
-        table = pd.DataFrame.from_dict(rows, orient="index").assign(survival=_survival(study))
+        table = pd.DataFrame.from_dict(rows, orient="index").assign(
+            survival=_survival(study), separation=_separation(study)
+        )
         table = table.reindex(columns=[*table.columns[:3], *HEADINGS]).fillna("")
         return cls(table.rename_axis("subtype"))
 
@@ -210,6 +218,15 @@ def _survival(study: SubtypeStudy) -> pd.Series:
             f"{verdict}{' when held out' * survival.is_cross_fitted}: {events}; median {median}".strip()
         )
     return pd.Series(texts, groups.index)
+
+
+def _separation(study: SubtypeStudy) -> pd.Series:
+    gaps, texts = study.result(Gaps), {}
+    for group in gaps.groups if gaps and gaps.found else []:  # without any gap, the answer has said it all
+        for subtype in group:
+            others = join((subtype_name(other) for other in group if other != subtype), 4)
+            texts[subtype] = f"may lie on a gradient with {others}" if others else "a separate group"
+    return pd.Series(texts, dtype=object)
 
 
 def _clear(table: pd.DataFrame, subtype: Any, effect: str, minimum: float) -> pd.DataFrame:
