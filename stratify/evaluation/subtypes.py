@@ -209,8 +209,8 @@ def make_study(
     """What the analyses work from, for the patients that `align_labels` gave a group."""
     fitted_model = model if model is not None and _are_own_labels(model, groups) else None
     scored = prepared.measured_only()
-    if fitted_model is not None and prepared.preprocessor.max_zero_share is not None:
-        # That filter belongs to one method, and all methods are scored on the same features.
+    if fitted_model is not None and not prepared.preprocessor.is_standard:
+        # Whatever a method does to reproduce its program, all methods are scored on the same values.
         scored = Preprocessor(adjust=prepared.preprocessor.adjust).fit_transform(cohort)
     notes = list(
         dict.fromkeys([*cohort.notes, *(fitted_model.notes_ if fitted_model else ()), *scored.notes])

@@ -11,7 +11,7 @@ from stratify.storable import storable
 
 _CLEAR_STRUCTURE = 0.2  # a second eigenvalue this far above a random graph's earns the full weight
 _LEAST_WEIGHT = 0.01  # patients who have no other omic still need this one
-_EIGENGAP_SHARE = 1 / 3
+_EIGENGAP_SHARE = 0.75
 
 
 @storable
@@ -31,17 +31,20 @@ class OmicWeights(Stage):
 class Separation(Stage):
     """How well K subtypes divide a graph: the modularity of its spectral clusters, plus part of its eigengap.
 
-    The modularity is the share of two-step walks that end in the subtype where they began, less the share that
-    chance gives. Alone it would halve a large, uniform group; the eigengap rewards a K with no split to follow.
+    The modularity is the share of the edges' weight that lies within subtypes, less the share that chance gives.
+    Alone it would halve a large, uniform group; the eigengap rewards a K that has no good split to follow.
     """
+
+    def __init__(self, first_weight: float = 1) -> None:
+        super().__init__()
+        self.first_weight = first_weight
 
     def forward(self, graph: Tensor, ks: Tensor) -> Tensor:
         """Map an (n, n) graph and (C,) values of K to (C,) scores."""
         spectrum = SpectralEmbedding(tolerance=1e-3).spectrum(graph, int(ks.max()) + 1)
+        points = spectrum.points(ks, DIFFUSION_TIME, self.first_weight)
         # Fixed draws, so that the choice of K does not vary with a seed.
-        draws = torch.Generator().manual_seed(0)
-        members = KMeans()(spectrum.points(ks, DIFFUSION_TIME), ks, generator=draws).memberships
-        members, walk = members.transpose(0, 1), sum_to_one(graph)
-        arrivals = (walk @ (walk @ members.flatten(1))).view_as(members)
-        modularity = ((members * arrivals).mean(0) - members.mean(0).square()).sum(-1)
+        members = KMeans()(points, ks, generator=torch.Generator().manual_seed(0)).memberships.transpose(0, 1)
+        neighbours = (sum_to_one(graph) @ members.flatten(1)).view_as(members)
+        modularity = ((members * neighbours).mean(0) - members.mean(0).square()).sum(-1)
         return modularity - _EIGENGAP_SHARE * spectrum.values.diff()[ks - 1]

@@ -21,13 +21,17 @@ class Spectrum(NamedTuple):
     values: Tensor  # (..., K), largest first
     basis: Tensor  # a start for the next, similar matrix
 
-    def points(self, n_components: int | Tensor, diffusion_time: float = 0) -> Tensor:
+    def points(
+        self, n_components: int | Tensor, diffusion_time: float = 0, first_weight: float = 1
+    ) -> Tensor:
         """Unit rows of the first eigenvectors. A tensor of counts gives a batch, padded with zeros."""
         active = active_clusters(n_components, self.vectors.device)
         k = active.shape[-1]
         weights = (
             active * self.values[..., :k].clamp_min(1e-2) ** diffusion_time if diffusion_time else active
         )
+        if first_weight != 1:
+            weights = torch.cat([first_weight * weights[..., :1], weights[..., 1:]], -1)
         # In a graph of over K components, some rows are only rounding errors. Scaled up, they would be noise.
         rounding = max(500 * torch.finfo(self.vectors.dtype).eps, 1e-12)
         return unit_rows(self.vectors[..., :k] * weights.unsqueeze(-2), rounding)
@@ -45,16 +49,23 @@ class SpectralEmbedding(Stage):
     """Unit rows of the leading eigenvectors of deg^-1/2 A deg^-1/2.
 
     `multiply_by_degree` takes deg A deg, as the iCluF authors' program does. Each eigenvector is weighted by
-    its eigenvalue to the power `diffusion_time`. `tolerance` bounds the eigenvectors' residual; by default it
-    is near the precision of the input.
+    its eigenvalue to the power `diffusion_time`. The first is nearly constant, so a `first_weight` under 1 lets
+    a patient's direction count for more, and its distance from the centre for less. `tolerance` bounds the
+    eigenvectors' residual; by default it is near the precision of the input.
     """
 
     def __init__(
-        self, *, multiply_by_degree: bool = False, diffusion_time: float = 0, tolerance: float | None = None
+        self,
+        *,
+        multiply_by_degree: bool = False,
+        diffusion_time: float = 0,
+        first_weight: float = 1,
+        tolerance: float | None = None,
     ) -> None:
         super().__init__()
         self.multiply_by_degree = multiply_by_degree
         self.diffusion_time = diffusion_time
+        self.first_weight = first_weight
         # The eigenvalues of deg A deg span too many magnitudes for an iterative solver.
         self.tolerance = 0 if multiply_by_degree else tolerance
 
@@ -65,7 +76,7 @@ class SpectralEmbedding(Stage):
         warm_start = warm_start or WarmStart()
         spectrum = self.spectrum(affinities, n_components, warm_start.basis)
         warm_start.basis = spectrum.basis
-        return spectrum.points(n_components, self.diffusion_time)
+        return spectrum.points(n_components, self.diffusion_time, self.first_weight)
 
     def spectrum(
         self, affinities: Tensor, n_components: int | Tensor, start: Tensor | None = None

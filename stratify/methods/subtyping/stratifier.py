@@ -22,6 +22,7 @@ from stratify.nn.view import View
 
 MAX_SAMPLE = 400  # the weights are estimated from at most this many patients
 _MIN_FOR_COSINE = 10  # with fewer features, the direction of a profile alone says too little about a patient
+_FIRST_WEIGHT = 0.5  # see SpectralEmbedding
 _K_STEP = 10
 _LEAST_SHARE = 1e-3  # of the largest weight: patients who have no other omic still need this one
 
@@ -76,7 +77,7 @@ class Stratifier(FusionSubtyper):
             encoders,
             graph,
             fusion,
-            SpectralEmbedding(diffusion_time=DIFFUSION_TIME),
+            SpectralEmbedding(diffusion_time=DIFFUSION_TIME, first_weight=_FIRST_WEIGHT),
             final_head(fusion.clustering),
             weighting=OmicWeights() if by_hand is None and len(omics) > 1 else None,
         )
@@ -87,7 +88,7 @@ class Stratifier(FusionSubtyper):
         graph, scores = mean_graph(connected.graphs, present, connected.weights), list[float]()
         for last in range(_K_STEP, largest + _K_STEP, _K_STEP):
             ks = torch.arange(len(scores) + 2, min(last, largest) + 1, device="cpu")
-            scores += Separation()(graph, ks).tolist()
+            scores += Separation(_FIRST_WEIGHT)(graph, ks).tolist()
             if max(scores) not in scores[-_K_STEP // 2 :]:  # well past the peak
                 break
         return pd.Series(scores, pd.RangeIndex(2, len(scores) + 2, name="k"), name="separation")
