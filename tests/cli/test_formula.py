@@ -92,11 +92,14 @@ def from_text(omics, clinical):
     "options",
     [
         ["method.covariates=[age,sex,stage]", "data.adjust=[purity,site]", "data.top.mrna=40"],
-        ["method.covariates=[age]", "method.strata=site", "method.panel=12"],
+        ["method.covariates=[age]", "method.strata=site", "method.panel=12", "method.priors=[prior]"],
     ],
 )
 def test_the_written_formula_gives_each_patient_s_risk_and_survival(cli, options):
     train, new = raw_cohorts()
+    if "method.priors=[prior]" in options:
+        other = make_cohort(60, n_features=(60,), seed=1)
+        stratify.CoxRisk().fit(other).save("prior")
     cli(
         "method=cox", f"data.path={cli.write_cohort(train, 'train')}", "evidence.folds=2", "out=out", *options
     )
@@ -120,3 +123,12 @@ def test_the_written_formula_gives_each_patient_s_risk_and_survival(cli, options
     clinical = new.clinical.loc[whole].fillna({"age": 70, "stage": "Stage III"})
     expected = model.predict(stratify.Cohort(omics, clinical))
     np.testing.assert_allclose(np.exp(from_text(omics, clinical))[whole], expected[whole], rtol=1e-6)
+
+
+def test_the_formula_of_joined_cohorts_asks_for_z_scores():
+    one, other = (make_cohort(40, n_features=(20,), seed=seed) for seed in (0, 1))
+    texts = [
+        stratify.CoxRisk().fit(each).formula().text()
+        for each in (stratify.concat({"a": one, "b": other}), one)
+    ]
+    assert ["mrna were z-scores" in text for text in texts] == [True, False]

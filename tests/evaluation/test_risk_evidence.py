@@ -239,6 +239,20 @@ def test_each_size_of_panel_is_scored_as_a_model_of_that_size_would_be():
     assert found.metrics()["c_index_panel_cost"] == pytest.approx(sizes["all"] - sizes[10])
 
 
+def test_the_c_index_without_priors_is_that_of_a_model_without_them(evidence):
+    small = NEW.select(NEW.patients[:50])
+    found, alone = (
+        evaluate_risk(stratify.CoxRisk(priors=priors), small, n_folds=2).metrics()
+        for priors in ([evidence.model], [])
+    )
+    assert (
+        found["c_index_without_priors"] == pytest.approx(alone["c_index"])
+        and "c_index_prior_gain" not in alone
+    )
+    assert found["c_index_prior_gain"] == pytest.approx(found["c_index"] - alone["c_index"])
+    assert found["c_index_prior_gain_lower"] < found["c_index_prior_gain"] < found["c_index_prior_gain_upper"]
+
+
 def test_the_report_says_that_other_deaths_are_censored(evidence):
     table = pd.DataFrame({"DSS.time": NEW.clinical["time"], "DSS": NEW.clinical["event"]})
     specific = NEW.with_clinical(tidy_clinical(table, "clinical", endpoint="DSS"))

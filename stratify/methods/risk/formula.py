@@ -34,6 +34,7 @@ class Formula:
     baseline: pd.DataFrame  # survival at risk 1, by any stratum and by time
     tertiles: list[float]
     unit: str | None
+    z_scored: list[str]  # the omics whose training values were z-scores, as those of joined cohorts are
 
     @classmethod
     def of(
@@ -76,6 +77,7 @@ class Formula:
             baseline=_baseline(baseline),
             tertiles=tertiles,
             unit=unit,
+            z_scored=[recipe.name for recipe in used if _is_z_scored(recipe)],
         )
 
     def tables(self) -> dict[str, pd.DataFrame]:
@@ -117,6 +119,11 @@ class Formula:
             "Risk is the hazard relative to the average training patient. The low group is below {:.9g}, and "
             "the high group above {:.9g}.".format(*self.tertiles),
         ]
+        if self.z_scored:
+            notes.append(
+                f"The training values of {', '.join(self.z_scored)} were z-scores. Give each feature mean 0 and "
+                "standard deviation 1 in the patient's own cohort, after any logarithm."
+            )
         if len(self.library):
             notes.append(
                 "total(omic) is the patient's sum over the features in the table formula_library. If some are "
@@ -158,6 +165,11 @@ def _preparation(recipe: OmicRecipe) -> pd.DataFrame:
     steps = {"missing": recipe.median_, "lower": lower, "upper": upper}
     columns = {name: recipe.of_kept(values).astype(float) for name, values in steps.items()}
     return pd.DataFrame({"omic": recipe.name, "feature": recipe.kept_features, **columns})
+
+
+def _is_z_scored(recipe: OmicRecipe) -> bool:
+    # Gaps and caps move the moments a little.
+    return bool(np.median(abs(recipe.mean_)) < 0.02 and abs(np.median(recipe.spread_) - 1) < 0.05)
 
 
 def _transform(recipe: OmicRecipe) -> tuple[str, str, float]:
