@@ -26,6 +26,7 @@ _PUBLIC = {
     "NEMO": "methods.subtyping.baselines",
     "ConcatenatedKMeans": "methods.subtyping.baselines",
     "ConsensusClustering": "methods.subtyping.baselines",
+    "SubtypeClassifier": "methods.classifier",
     "SCFARisk": "methods.risk.scfa_risk",
     "CoxRisk": "methods.risk.cox_risk",
     "load": "persistence.folder",

@@ -5,4 +5,5 @@ defaults:
 
 task: fit
 k: auto
+patients: false # the saved model also keeps each training patient's id, subtype and similarity
 evidence: {}

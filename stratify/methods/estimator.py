@@ -63,7 +63,7 @@ class Estimator(BaseEstimator):
         fitted = self._unfitted_copy()
         fitted.preprocessor_, fitted.notes_ = prepared.preprocessor, list(prepared.notes)
         fitted.time_unit_ = prepared.cohort.time_unit
-        fitted.novelty_ = Novelty().fit(list(prepared.omics.values()), prepared.present)
+        fitted._learn_novelty(prepared)
         fitted.fit_prepared(prepared, generator)
         fitted._end_training()
         # A pipeline keeps attributes of its own on the estimator while it fits.
@@ -109,12 +109,17 @@ class Estimator(BaseEstimator):
 
     def unusual(self, prepared: Prepared) -> Tensor:
         """(m,) flags of the patients who are unlike those of the fit."""
-        return self.novelty_(list(prepared.omics.values()), prepared.present)
+        return self.novelty_(
+            list(prepared.omics.values()), prepared.present, list(prepared.measured.values())
+        )
 
-    def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
-        """Write the fitted model to a folder that `stratify.load` opens."""
+    def save(self, path: str | PathLike[str], *, overwrite: bool = False, patients: bool = False) -> None:
+        """Write the fitted model to a folder that `stratify.load` opens.
+
+        A model of subtypes is saved without its training patients, unless `patients` asks for their results.
+        """
         check_is_fitted(self, "preprocessor_")
-        folder.save(self, path, overwrite=overwrite)
+        folder.save(self._for_saving(patients), path, overwrite=overwrite)
 
     def make_preprocessor(self) -> Preprocessor:
         """Hook: the preparation that the method needs, not yet fitted."""
@@ -135,6 +140,12 @@ class Estimator(BaseEstimator):
     def constructor_arguments(self) -> dict[str, Any]:
         """Hook: the arguments that a saved model is rebuilt from."""
         return argument_attributes(self)
+
+    def _learn_novelty(self, prepared: Prepared) -> None:
+        self.novelty_ = Novelty().fit(list(prepared.omics.values()), prepared.present)
+
+    def _for_saving(self, patients: bool) -> Self:
+        return self
 
     def _unfitted_copy(self) -> Self:
         try:

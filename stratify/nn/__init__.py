@@ -5,6 +5,7 @@ from stratify.nn.autoencoder import NonNegativeAutoencoder
 from stratify.nn.cluster_count import ClusterCount
 from stratify.nn.cox import CoxHead
 from stratify.nn.diffusion import CrossDiffusion, NeighbourAverage
+from stratify.nn.discriminant import Discriminant
 from stratify.nn.encoders import FeatureWeights, PrognosticIndex, ResidualEncoder
 from stratify.nn.factor_analysis import FactorAnalysis
 from stratify.nn.factor_projection import FactorProjection
@@ -32,6 +33,7 @@ __all__ = [
     "CrossOmicMessages",
     "DenseAffinity",
     "DensityAffinity",
+    "Discriminant",
     "FactorAnalysis",
     "FactorProjection",
     "FactorVote",

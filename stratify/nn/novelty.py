@@ -1,50 +1,83 @@
 """Patients unlike those that a model was fitted on."""
 
+import math
+from collections.abc import Sequence
 from typing import Self
 
 import torch
 from torch import Tensor
 
+from stratify.functional import low_rank
 from stratify.nn.stage import Stage
 from stratify.storable import storable
 
-_ROBUST_DEVIATIONS = 3.5
-_MAD_TO_DEVIATION = 1.4826  # of a normal distribution
-_BLOCK_VALUES = 2**18  # a block of patients stays in the cache
+FALSE_ALARMS = 0.05  # the share of patients like the training ones who are flagged, in all omics together
+_RANK = 16
+_FLOOR = 0.1  # of the omic's mean variance, so that a nearly constant feature does not decide alone
+_FOLDS = 3
+_MAX_PATIENTS = 900
 
 
 @storable
 class Novelty(Stage):
-    """Flags a patient who, in some omic, lies farther from the training mean than training patients do.
+    """Flags a patient whose Mahalanobis distance, in some omic, is beyond that of held-out training patients.
 
-    The limit is 3.5 robust standard deviations above the median log distance, and at least the 99th percentile.
+    The covariance is that of probabilistic PCA on z-scores. Another tissue has ordinary values in most
+    features, but in combinations that the training patients do not show.
     """
 
-    centres: Tensor  # (features,) the training means of the omics side by side
-    limits: Tensor  # (V,) the largest usual distance from them
+    centres: Tensor  # (P,) the training means of the omics side by side
+    scales: Tensor  # (P,) give unit variance to what the factors leave
+    factors: Tensor  # (P, rank) of the scaled features
+    limits: Tensor  # (V,) the largest usual distance
 
-    def fit(self, omics: list[Tensor], present: Tensor) -> Self:
+    @torch.no_grad()
+    def fit(self, omics: Sequence[Tensor], present: Tensor) -> Self:
         """Learn from (n, p) omics with (n, V) presence."""
-        centres, limits = [], []
+        models, limits = [], []
         for values, has in zip(omics, present.T, strict=True):
-            count = has.sum().clamp_min(2)
-            centres.append(has.to(values.dtype) @ values / count)
-            logs = torch.where(has, _distances(values, centres[-1]).clamp_min(1e-12).log(), torch.nan)
-            median = logs.nanmedian()
-            robust = median + _ROBUST_DEVIATIONS * _MAD_TO_DEVIATION * (logs - median).abs().nanmedian()
-            # A training patient is nearer to the mean than a new one, since it is part of that mean.
-            allowance = ((count + 1) / (count - 1)).sqrt()
-            limits.append(torch.maximum(robust, logs.nanquantile(0.99)).exp() * allowance)
-        self.centres, self.limits = torch.cat(centres), torch.stack(limits)
+            rows = has.nonzero()[:, 0]
+            # In this order, neither the sample nor the folds depend on the order of the rows.
+            rows = rows[values.sum(1)[rows].argsort(stable=True)]
+            values = values[rows[:: max(1, math.ceil(len(rows) / _MAX_PATIENTS))]]
+            models.append(_fit(values))
+            folds = torch.arange(len(values), device=values.device) % _FOLDS
+            held_out = [_distances(values[folds == i], *_fit(values[folds != i])) for i in range(_FOLDS)]
+            place = math.ceil((len(values) + 1) * (1 - FALSE_ALARMS / len(omics)))
+            limits.append(torch.cat([values.new_zeros(1), *held_out]).sort().values[min(place, len(values))])
+        self.centres, self.scales, self.factors = map(torch.cat, zip(*models, strict=True))
+        self.limits = torch.stack(limits)
         return self
 
-    def forward(self, omics: list[Tensor], present: Tensor) -> Tensor:
-        """(m,) flags for (m, p) omics with (m, V) presence."""
-        centres = self.centres.split([values.shape[-1] for values in omics])
-        distances = torch.stack(list(map(_distances, omics, centres)), -1)
-        return ((distances > self.limits) & present).any(-1)
+    def forward(
+        self, omics: Sequence[Tensor], present: Tensor, measured: Sequence[Tensor] | None = None
+    ) -> Tensor:
+        """(m,) flags for (m, p) omics with (m, V) presence, from the (p,) `measured` features of each."""
+        sizes, flags = [values.shape[-1] for values in omics], torch.zeros_like(present)
+        models = zip(*(part.split(sizes) for part in (self.centres, self.scales, self.factors)), strict=True)
+        for omic, (values, model) in enumerate(zip(omics, models, strict=True)):
+            kept = slice(None) if measured is None or measured[omic].all() else measured[omic]
+            values = values[:, kept]
+            if n_kept := values.shape[1]:
+                # A mean of fewer squares varies more: by three standard deviations of chi-squared.
+                allowance = 1 + 3 * (math.sqrt(2 / n_kept) - math.sqrt(2 / sizes[omic]))
+                limit = self.limits[omic] * math.sqrt(allowance * n_kept / sizes[omic])
+                flags[:, omic] = _distances(values, *(part[kept] for part in model)) > limit * (1 + 1e-4)
+        return (flags & present).any(-1)
 
 
-def _distances(values: Tensor, centre: Tensor) -> Tensor:
-    blocks = values.split(max(1, _BLOCK_VALUES // values.shape[-1]))
-    return torch.cat([torch.linalg.vector_norm(block - centre, dim=-1) for block in blocks])
+def _fit(values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    centres = values.sum(0) / max(len(values), 1)
+    deviations = (values - centres).div_(max(len(values) - 1, 1) ** 0.5)
+    variances = deviations.square().sum(0)
+    scales = (variances + _FLOOR * variances.mean()).clamp_min(1e-24).rsqrt()
+    factors = low_rank.leading_factors(deviations.mul_(scales), _RANK)
+    noise = ((variances @ scales.square() - factors.square().sum()) / len(scales)).clamp_min(0.01).sqrt()
+    return centres, scales / noise, factors / noise
+
+
+def _distances(values: Tensor, centres: Tensor, scales: Tensor, factors: Tensor) -> Tensor:
+    points = (values - centres).mul_(scales)
+    scores = points @ low_rank.solve(torch.ones_like(scales), factors, factors)
+    residuals = points.addmm_(scores, factors.T, alpha=-1)
+    return torch.linalg.vector_norm(residuals, dim=1).hypot(torch.linalg.vector_norm(scores, dim=1))

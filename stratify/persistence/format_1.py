@@ -7,6 +7,7 @@ code. Plain values were written as they are today.
 from collections.abc import Callable
 from typing import Any
 
+import pandas as pd
 import torch
 from torch import nn
 
@@ -56,6 +57,9 @@ class Format1Reader(Reader):
         old = self.named(node)
         arguments = {name: old.pop(name) for name in constructor_parameters(cls) if name in old}
         results = {name: value for name, value in old.items() if name.endswith("_")}
+        if "assigner_" in results:
+            results["predictor_"] = results.pop("assigner_")
+            results["subtypes_"] = pd.Index(range(1, results["n_clusters_"] + 1), dtype=int)
         upgrades = {
             "CoxRisk": self._cox_risk,
             "SCFARisk": self._scfa_risk,
@@ -120,7 +124,9 @@ class Format1Reader(Reader):
 
     def _novelty(self, old: Old) -> nn.Module:
         centres = torch.cat([old[f"centre_{omic}"] for omic in range(len(old["limits"]))])
-        return self.build_module("Novelty", {}, {"centres": centres, "limits": old["limits"]})
+        # Its distances were Euclidean.
+        state = {"scales": torch.ones_like(centres), "factors": centres.new_zeros(len(centres), 1)}
+        return self.build_module("Novelty", {}, state | {"centres": centres, "limits": old["limits"]})
 
     def _neighbour_vote(self, old: Old) -> nn.Module:
         state = _pick(old, "present scales weights members shares slopes intercepts")

@@ -21,7 +21,7 @@ def test_a_run_writes_what_python_gives(cli, folder, fitted):
     table = cli.table(out / "subtypes.tsv", index_col="patient")
     assert list(table) == ["subtype", "confidence"] and table["confidence"].between(0, 1).all()
     assert table["subtype"].to_dict() == model.labels_.to_dict()
-    assert stratify.load(out / "model").labels_.equals(model.labels_)
+    assert not hasattr(stratify.load(out / "model"), "labels_")
     metrics = cli.metrics(out)
     assert (metrics["n_patients"], metrics["k"], metrics["ari"]) == (90, 3, 1)
     assert {"silhouette", "logrank_p"} <= set(metrics) and list(metrics["by_k"]) == ["2", "3", "4", "5"]

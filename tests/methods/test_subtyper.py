@@ -131,10 +131,10 @@ def test_more_subtypes_than_distinct_patients_are_refused():
 
 def test_a_failed_refit_keeps_the_earlier_fit():
     cohort = small(40)
-    model = stratify.ICluF(20).fit(cohort)
+    model = stratify.ICluF(13).fit(cohort)
     with pytest.raises(InputError):
         model.fit(small(12, seed=1))
-    assert model.predict(cohort).equals(model.labels_)
+    assert model.predict_table(cohort).equals(stratify.ICluF(13).fit(cohort).predict_table(cohort))
 
 
 def blobs(n, k, separation, seed=0):

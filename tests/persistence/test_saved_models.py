@@ -62,7 +62,7 @@ def test_a_released_model_is_saved_again_without_loss(folder, tmp_path):
         stratify.load(folder, classes=CLASSES),
         stratify.read_cohort(folder.parents[1] / "new_patients"),
     )
-    model.save(tmp_path / "again")
+    model.save(tmp_path / "again", patients=True)
     pd.testing.assert_series_equal(
         record(stratify.load(tmp_path / "again", classes=CLASSES), new), record(model, new)
     )
@@ -80,7 +80,8 @@ def test_the_kept_models_of_the_current_format_hold_every_estimator_and_stage():
         "OmicCox",
     }  # or only inside a state_dict
     unfitted = {"OmicWeights", "Separation"}
-    assert kept == {*estimators, *STORABLE} - never_held - unfitted
+    only_in_format_1 = {"NeighbourVote", "View", "FactorVote", "MetaClustering"}
+    assert kept == {*estimators, *STORABLE} - never_held - unfitted - only_in_format_1
 
 
 @released
@@ -180,9 +181,12 @@ def test_what_cannot_be_saved_is_named_and_leaves_nothing(cohort, tmp_path):
 
 def test_a_model_comes_back_whole(cohort, tmp_path):
     model = stratify.ICluF(compare=(2, 3), track_silhouette=True).fit(cohort)
-    model.save(tmp_path / "model")
+    model.save(tmp_path / "model", patients=True)
     loaded = stratify.load(tmp_path / "model")
-    assert vars(loaded).keys() == vars(model).keys() and loaded.get_params() == model.get_params()
+    assert (
+        vars(loaded).keys() == vars(model).keys() - {"_training"}
+        and loaded.get_params() == model.get_params()
+    )
     for name, value in vars(model).items():
         if isinstance(value, pd.Series | pd.DataFrame):
             assert getattr(loaded, name).equals(value), name
@@ -220,7 +224,7 @@ def test_a_later_format_is_refused(saved):
 @pytest.mark.parametrize("name", ["os.system", "subprocess.Popen", "torch.nn.functional"])
 def test_a_name_in_the_file_is_never_imported(saved, name):
     description = json.loads((saved / "model.json").read_text())
-    description["state"]["results"]["assigner_"]["module"]["class"] = name
+    description["state"]["results"]["predictor_"]["module"]["class"] = name
     tensors = (saved / "tensors.safetensors").read_bytes()
     description["sha256"] = persistence._checksum("ICluF", description["state"], tensors)
     (saved / "model.json").write_text(json.dumps(description))

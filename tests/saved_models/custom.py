@@ -63,8 +63,10 @@ CLASSES = [Cauchy, ScaledAgreement, Toolbox]
 
 def record(model, new):
     """Everything that a model says about new patients, and a sample of what it holds, as one Series."""
-    parts = {"prediction": model.predict_table(new).stack()}
-    if hasattr(model, "labels_"):
+    parts = {"prediction": model.predict_table(new).select_dtypes(exclude=object).stack()}
+    if isinstance(model, stratify.SubtypeClassifier):
+        parts["probability"] = model.predict_proba(new).stack()
+    if isinstance(model, stratify.Subtyper):
         parts |= {"labels": model.labels_by_k_.stack(), "confidence": model.confidence_}
         parts["similarity"] = model.similarity_.iloc[0]
     if getattr(model, "saw_survival_", False):

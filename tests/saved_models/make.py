@@ -26,6 +26,7 @@ ESTIMATORS = {
     "nemo": stratify.NEMO(2),
     "kmeans": stratify.ConcatenatedKMeans(2),
     "consensus": stratify.ConsensusClustering(2),
+    "classifier": stratify.SubtypeClassifier(panel=6),
     "scfa_risk": stratify.SCFARisk(n_repeats=1),
     "cox": stratify.CoxRisk(covariates=["age", "sex", "stage"]),
     "cox_panel": stratify.CoxRisk(covariates=["age"], strata="sex", panel=4, priors=[PRIOR]),
@@ -47,6 +48,6 @@ if __name__ == "__main__":
         table.to_csv(folder / "new_patients" / f"{name}.csv")
     new = stratify.read_cohort(folder / "new_patients")
     for name, estimator in ESTIMATORS.items():
-        estimator.fit(train).save(folder / "models" / name)
+        estimator.fit(train).save(folder / "models" / name, patients=True)
         estimator.predict_table(new).to_csv(folder / "predictions" / f"{name}.csv")
         record(estimator, new).to_csv(folder / "records" / f"{name}.csv", float_format="%.7g")

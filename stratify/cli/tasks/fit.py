@@ -30,6 +30,7 @@ from stratify.methods.subtyping.subtyper import Subtyper
 class TaskSettings(EvidenceSettings):
     method: dict[str, Any]  # name, _target_ and parameters of the class
     k: int | str
+    patients: bool = False
 
     def run_name(self) -> str:
         return str(self.method["name"])
@@ -78,5 +79,5 @@ def _fit_and_save(run: Run[TaskSettings], output: Output, model: Estimator, coho
     with run.terminal.step(f"Fitting {run.settings.run_name()} to {len(cohort):,} patients on {run.device}"):
         prepared = model.prepare_training(cohort)
         fit_with_checkpoints(run, model, prepared, output)
-    model.save(output.staged / "model")
+    model.save(output.staged / "model", patients=run.settings.patients)
     return prepared

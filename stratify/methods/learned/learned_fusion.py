@@ -124,11 +124,11 @@ class LearnedFusion(FusionSubtyper):
         self._require_survival()
         return held_out_subtypes(self, data)
 
-    def save(self, path: str | PathLike[str], *, overwrite: bool = False) -> None:
+    def save(self, path: str | PathLike[str], *, overwrite: bool = False, patients: bool = False) -> None:
         """Write the fitted model to a folder that `stratify.load` opens. Under DDP only rank 0 writes."""
         check_is_fitted(self, "network_")
         if self.rank_ == 0:
-            super().save(path, overwrite=overwrite)
+            super().save(path, overwrite=overwrite, patients=patients)
 
     def constructor_arguments(self) -> dict[str, Any]:
         """Callbacks, loggers and other objects belong to one run of the Trainer, and are not saved."""

@@ -49,12 +49,13 @@ class Clustering:
     k: int | None = None
     k_scores: pd.Series | None = None  # by K; its name says what the score is
 
-    # New patients go to the `assigner`, which maps a list of (m, p) omics and their (m, V) presence to (m,)
-    # labels and (m,) confidence. By default their neighbours vote, in `views` or else in the prepared omics.
+    # Patients who were not clustered go to the `assigner`, a module as `Subtyper.fit_predictor` describes.
+    # Without one, new patients go to a classifier, and a large cohort's other patients to their neighbours,
+    # in `views` or else in the prepared omics.
     assigner: nn.Module | None = None
     views: Views | None = None
     view_weights: Tensor | None = None  # (W,)
-    confidence: Tensor | None = None  # (n,) in 0..1; by default the assigner's
+    confidence: Tensor | None = None  # (n,) in 0..1; by default the predictor's
 
     # The report shows these.
     similarity: Tensor | None = None  # (n, n)

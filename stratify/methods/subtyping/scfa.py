@@ -27,8 +27,8 @@ class SCFA(Subtyper):
     """Clusters many factor representations of the patients, and lets the clusterings vote.
 
     With `n_clusters="auto"`, each representation gets its own K of at most `max_k`, and there are at most
-    `max_k + 1` subtypes. `setting="original"` chooses features as the SCFA package does. Confidence is a
-    patient's share of the vote. The three stages can be replaced by modules with the same calls.
+    `max_k + 1` subtypes. `setting="original"` chooses features as the SCFA package does. The three
+    stages can be replaced by modules with the same calls.
     """
 
     description = "consensus factor analysis (SCFA)"
@@ -64,6 +64,11 @@ class SCFA(Subtyper):
     def make_preprocessor(self) -> Preprocessor:
         return Preprocessor(adjust=self.adjust, cap_wild=self.setting != "original")
 
+    def fit_predictor(self, prepared: Prepared, found: Clustering) -> nn.Module:
+        """The usual classifier, since the vote's centroids may be single patients."""
+        found.assigner = None
+        return super().fit_predictor(prepared, found)
+
     def cluster(self, prepared: Prepared, ks: ValuesOfK, generator: torch.Generator) -> Clustering:
         choose_counts = ClusterCount(whole_number("max_k", self.max_k, 2))
         stages = deepcopy((self.factor_analysis, self.kmeans or KMeans(N_STARTS), self.meta_clustering))
@@ -73,7 +78,7 @@ class SCFA(Subtyper):
         factors, fitted, notes = fit_factors(
             prepared, schedule, generator, setting=self.setting, analysis=analysis
         )
-        # The vote is on projections, as for a new patient, so that `predict` returns the fitted subtypes.
+        # The vote is on projections, as it is for the patients who are not landmarks.
         projected = factors(list(prepared.omics.values()), prepared.present)
         # A refit at the K that this model chose chooses each representation's K again, as the fit did.
         own_k = getattr(self, "n_clusters_", None) if self.n_clusters == "auto" else None
@@ -98,13 +103,12 @@ class SCFA(Subtyper):
         k = ks.given or max(vote.shares.shape[1], 2)
         if n_unfactored := int((~fitted.present.any(0)).sum()):
             notes.append(
-                f"{n_unfactored} patients have no omic that could be factored. Their confidence is 0."
+                f"{n_unfactored} patients have no omic that could be factored, so their subtype is a guess."
             )
         return Clustering(
             {other: consensus(other)[0].labels for other in ks.compared if other != k} | {k: vote.labels},
             k,
             assigner=assigner,
-            confidence=vote.confidence,
             similarity=co_association(indicators(voters)),
             notes=notes,
         )

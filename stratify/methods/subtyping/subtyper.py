@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Sequence
 from copy import copy
-from typing import Any, ClassVar
+from functools import cached_property
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,41 +15,52 @@ from stratify.data.limits import check_size
 from stratify.data.prepare.prepared import Prepared
 from stratify.errors import InputError, whole_number
 from stratify.functional.graphs import LANDMARKS
-from stratify.functional.sampling import sample_rows, seeded_generator
+from stratify.functional.sampling import dealt_places, sample_rows, seeded_generator
 from stratify.methods.centroids import Centroids
-from stratify.methods.estimator import Estimator, refuse_y
-from stratify.methods.subtyping.assignment import add_assigner, assign, labels_of_all
+from stratify.methods.estimator import refuse_y
+from stratify.methods.subtype_model import SubtypeModel, apply_predictor
+from stratify.methods.subtyping.assignment import labels_of_all
 from stratify.methods.subtyping.clustering import Clustering, ValuesOfK
 from stratify.methods.subtyping.profiles import MAX_K, canonical_order, distinct_patients, largest_auto_k
 from stratify.methods.subtyping.space import Space
+from stratify.nn.discriminant import CALIBRATION_FOLDS, Discriminant
+from stratify.nn.discriminant import MIN_PATIENTS as MIN_TO_PREDICT
+from stratify.nn.novelty import Novelty
 
 MIN_PATIENTS = 6
 _BYTES_PER_PAIR = 48  # about a dozen float32 matrices for each omic are alive at once
 
 
-class Subtyper(Estimator):
+class _Training(NamedTuple):
+    """What the predictor is fitted from, when it is first needed. It is never saved."""
+
+    found: Clustering
+    landmarks: Prepared  # a copy, so that later changes to the user's tables do not reach it
+    rows: Tensor  # of the landmarks in `prepared`
+    prepared: Prepared
+    labels: Tensor  # (n,) of all patients, as the method numbers them
+
+
+class Subtyper(SubtypeModel):
     """The base of a subtyping method, which implements `cluster`. See docs/extending.md."""
 
-    # A larger cohort is clustered on this many landmark patients, and the rest are assigned like new ones.
+    # A larger cohort is clustered on this many landmark patients, and the rest are assigned afterwards.
     max_landmarks: ClassVar[int] = LANDMARKS
     max_auto_k: ClassVar[int] = 10  # where the search for K ends
+    patient_results = (*SubtypeModel.patient_results, "labels_by_k_", "similarity_", "embedding_")
 
     n_clusters: int | str = "auto"
     compare: Sequence[int] = ()
 
     n_clusters_: int
-    labels_: pd.Series
     labels_by_k_: pd.DataFrame
-    confidence_: pd.Series
     k_scores_: pd.Series | None
     similarity_: pd.DataFrame | None
     embedding_: pd.DataFrame | None
     silhouette_by_iteration_: pd.Series | None
     omic_weights_: pd.Series | None
     n_landmarks_: int | None
-    assigner_: nn.Module
-    subtype_numbers_: Tensor  # (K,) the subtype, 1..K, of each of the assigner's labels
-    saw_survival_: bool = False  # a method that reads follow-up sets this, and implements `cross_fit`
+    subtype_numbers_: Tensor  # (K,) the subtype, 1..K, of each of the predictor's labels
 
     def __init__(
         self,
@@ -70,29 +82,54 @@ class Subtyper(Estimator):
         """
         raise NotImplementedError(f"{type(self).__name__} must implement cluster().")
 
+    def fit_predictor(self, prepared: Prepared, found: Clustering) -> nn.Module:
+        """Hook: the module that calls new patients, given what `cluster` found in these. It runs once, when needed.
+
+        The module maps a list of (m, p) omics and their (m, V) presence to (m, K) log-probabilities, up to a
+        constant. By default it is the method's `assigner`, or else the classifier of `SubtypeClassifier`.
+        """
+        if found.assigner is not None:
+            return found.assigner
+        assert found.k is not None
+        labels, predictor = found.labels[found.k], Discriminant()
+        # By each subtype's first patient, so that the folds do not depend on how the method numbers them.
+        first = (labels[:, None] == torch.arange(found.k, device=labels.device)).int().argmax(0)
+        folds = dealt_places(first[labels], None, seeded_generator(0)).to(labels.device) % CALIBRATION_FOLDS
+        held_out = predictor.fit_predict(
+            list(prepared.omics.values()), prepared.present, labels, found.k, folds
+        )
+        if found.confidence is None:
+            found.confidence = held_out.gather(1, labels[:, None])[:, 0].exp()
+        return predictor
+
+    @cached_property
+    def predictor_(self) -> nn.Module:  # type: ignore[override]
+        with torch.no_grad():
+            return self.fit_predictor(self._training.landmarks, self._training.found).eval()
+
+    @cached_property
+    def novelty_(self) -> Novelty:  # type: ignore[override]
+        landmarks = self._training.landmarks
+        return Novelty().fit(list(landmarks.omics.values()), landmarks.present).eval()
+
+    @cached_property
+    def confidence_(self) -> pd.Series:  # type: ignore[override]
+        """The probability of each patient's subtype. The default predictor has not seen the patient for it."""
+        predictor, (found, _, rows, prepared, labels) = self.predictor_, self._training
+        confidence = torch.zeros_like(labels, dtype=torch.float64)
+        if found.confidence is None or len(rows) < len(labels):
+            scores = apply_predictor(predictor, prepared, self.n_clusters_)[1]
+            confidence = scores.gather(1, labels[:, None])[:, 0].exp()
+        if found.confidence is not None:
+            confidence[rows] = torch.as_tensor(found.confidence, device=labels.device).double().clamp(0, 1)
+        return pd.Series(confidence.tolist(), prepared.patients, name="confidence")
+
     def cross_fit(self, data: Any) -> pd.DataFrame:
         """Hook, if `saw_survival_`: each patient's subtype, risk and fold, from a fit without that fold."""
         raise NotImplementedError(f"{type(self).__name__} saw survival, so it must implement cross_fit().")
 
     def fit_predict(self, data: Any, y: None = None) -> pd.Series:
         return self.fit(data, y).labels_
-
-    def predict(self, data: Any, **options: Any) -> pd.Series:
-        """Each patient's subtype. The options are those of `prepare`."""
-        return self.predict_table(data, **options)["subtype"]
-
-    def predict_table(self, data: Any, **options: Any) -> pd.DataFrame:
-        """Each patient's subtype, its confidence, and whether the patient is unlike those of the fit."""
-        prepared = self.prepare(data, **options)
-        labels, confidence = assign(self.assigner_, prepared)
-        columns = {
-            "subtype": self.subtype_numbers_[labels],
-            "confidence": confidence.double(),
-            "unusual": self.unusual(prepared),
-        }
-        return pd.DataFrame(
-            {name: values.cpu().numpy() for name, values in columns.items()}, prepared.patients
-        )
 
     def score(self, data: Any, y: None = None) -> float:
         """The mean silhouette of these patients' predicted subtypes; 0 if they all get the same one."""
@@ -105,25 +142,24 @@ class Subtyper(Estimator):
         refit = copy(self)
         refit.notes_ = []
         found, landmarks, rows = refit._cluster_landmarks(prepared, ks[0], ks[1:], seeded_generator(seed))
-        labels, _ = labels_of_all(found, landmarks, rows, prepared)
+        labels = labels_of_all(found, landmarks, rows, prepared)
         return torch.stack([labels[k] for k in ks])
 
     def fit_prepared(self, prepared: Prepared, generator: torch.Generator) -> None:
         given, compared = self.checked_k(prepared)
         found, landmarks, rows = self._cluster_landmarks(prepared, given, compared, generator)
-        found = add_assigner(found, landmarks)
-        labels, confidence = labels_of_all(found, landmarks, rows, prepared)
-        assert found.k is not None and found.assigner is not None and confidence is not None
+        labels = labels_of_all(found, landmarks, rows, prepared)
+        assert found.k is not None
+        self._training = _Training(found, landmarks, rows, prepared, labels[found.k])
 
         patients = prepared.patients
         numbers = {k: _subtype_numbers(labels[k], k, patients) for k in sorted(labels)}
         self.n_clusters_, self.k_scores_ = found.k, found.k_scores
-        self.assigner_, self.subtype_numbers_ = found.assigner, numbers[found.k]
+        self.subtypes_, self.subtype_numbers_ = pd.Index(range(1, found.k + 1), dtype=int), numbers[found.k]
         self.labels_by_k_ = pd.DataFrame({k: numbers[k][labels[k]].cpu().numpy() for k in numbers}, patients)
         self.labels_ = self.labels_by_k_[found.k].rename("subtype")
         if self.labels_.nunique() < found.k:
             raise InputError(f"The data do not hold {found.k} distinct groups of patients. Use a smaller K.")
-        self.confidence_ = pd.Series(confidence.clamp(0, 1).tolist(), patients, name="confidence")
         self.n_landmarks_ = len(rows) if len(rows) < len(patients) else None
         self.centroids_ = Centroids().fit(prepared, self.labels_)
         self._keep_for_report(found, landmarks, rows)
@@ -133,10 +169,15 @@ class Subtyper(Estimator):
             self.notes_.append(
                 f"K = {found.k} is at the upper edge of the search, so there may be more subtypes. Try a larger K."
             )
+        if found.assigner is None and (sizes := self.labels_.value_counts()).min() < MIN_TO_PREDICT:
+            self.notes_.append(
+                f"No new patient will be given a subtype of fewer than {MIN_TO_PREDICT} patients, since a model of "
+                f"it would hold their profiles: {', '.join(map(str, sorted(sizes.index[sizes < MIN_TO_PREDICT])))}."
+            )
         if self.n_landmarks_:
             self.notes_.append(
                 f"Large cohort: the subtypes were found on {len(rows):,} landmark patients, drawn at random, "
-                f"and the other {len(patients) - len(rows):,} were assigned to them like new patients."
+                f"and the other {len(patients) - len(rows):,} were assigned to them afterwards."
             )
 
     def checked_k(self, prepared: Prepared) -> tuple[int | None, list[int]]:
@@ -187,6 +228,13 @@ class Subtyper(Estimator):
         optional = [k for k in ks.after_choosing(found.k, found.k_scores) if k in found.labels]
         found.labels = {k: self._labels(found, k, landmarks) for k in dict.fromkeys(needed + optional)}
         return found, landmarks, rows
+
+    def _learn_novelty(self, prepared: Prepared) -> None:
+        """It waits until it is needed."""
+
+    def _apply(self, prepared: Prepared) -> tuple[Tensor, Tensor]:
+        calls, scores = super()._apply(prepared)
+        return self.subtype_numbers_[calls] - 1, scores[:, self.subtype_numbers_.argsort()]
 
     def _labels(self, found: Clustering, k: int, landmarks: Prepared) -> Tensor:
         """A method's labels at one K, checked and as a tensor."""

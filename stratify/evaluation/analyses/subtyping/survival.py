@@ -190,7 +190,13 @@ def _unseen_outcome(study: SubtypeStudy, survival: Survival) -> pd.DataFrame:
         return outcome
     if study.fitted_model is not None:
         return cross_fitted(survival, model.cross_fit(study.model_input))
-    if (seen := outcome.index.isin(model.labels_.index)).any():
+    if (seen := model.was_fitted_on(study.model_input.patients)) is None:
+        study.caveats.append(
+            "The model was trained on survival, and was saved without its patients' ids. The survival "
+            "statistics hold only if none of these patients was among them."
+        )
+        return outcome
+    if (seen := outcome.index.isin(study.model_input.patients[seen])).any():
         study.notes.append(
             f"The model was trained on the survival of {count(seen.sum(), 'patient')} with these ids, "
             "who are left out of the survival statistics."

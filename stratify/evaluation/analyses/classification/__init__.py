@@ -1,0 +1,1 @@
+"""The analyses of a classifier, one to a file."""
