@@ -83,6 +83,8 @@ def _show(metrics: dict[str, Any], terminal: Terminal) -> None:
     )
     if by_k := metrics.get("by_k"):
         table = pd.DataFrame.from_dict(by_k, orient="index").rename_axis("K").reset_index()
+        if table.columns[1] != "silhouette":  # the measure that chose K comes first, and stands alone
+            table = table.drop(columns="silhouette", errors="ignore")
         terminal.table(table.rename(columns={"ari": "ARI", "logrank_p": "log-rank p"}))
     cautions = list(metrics.get("caveats", ()))
     if metrics.get("structure_found") is False and metrics.get("k", 0) > 1:

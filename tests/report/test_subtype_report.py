@@ -80,7 +80,7 @@ def test_the_full_report_has_every_section_and_figure(cohort, model):
     _, report = report_on(cohort, model.labels_, model, kaplan_meier=["stage", "age"])
     assert len(titles(report)) == 7
     assert {name.removesuffix(".svg") for name in report.figures} == {
-        *("similarity", "embedding", "principal_components", "gaps", "k_selection"),
+        *("similarity", "embedding", "principal_components", "gaps", "splits"),
         *("silhouette_by_iteration", "kaplan_meier", "kaplan_meier_stage", "kaplan_meier_age"),
         *("hazard_ratios", "omic_contributions", "feature_importance", "markers", "known_labels"),
     }
@@ -224,7 +224,7 @@ def test_a_portals_clinical_table_as_it_comes(shared):
 def test_the_default_method_is_described_and_credits_icluf(cohort):
     model = Stratifier(3).fit(cohort)
     _, report = report_on(cohort, model.labels_, model)
-    assert "mixture model" in report.methods and "iCluF [1]" in report.methods
+    assert "weights features and omics" in report.methods and "iCluF [1]" in report.methods
     assert report.citations[0] == ICLUF_PAPER
 
 

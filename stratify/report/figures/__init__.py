@@ -1,8 +1,8 @@
 """Every figure of the subtype and risk reports, as a function that draws on a matplotlib axis."""
 
+from stratify.report.figures.by_k import plot_k_selection, plot_splits
 from stratify.report.figures.clusters import (
     plot_embedding,
-    plot_k_selection,
     plot_silhouette_by_iteration,
     plot_similarity,
 )
@@ -42,4 +42,5 @@ __all__ = [
     "plot_pathways",
     "plot_silhouette_by_iteration",
     "plot_similarity",
+    "plot_splits",
 ]

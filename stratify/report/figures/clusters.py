@@ -11,7 +11,6 @@ from matplotlib.ticker import MaxNLocator
 from stratify.data.clinical.groups import as_groups
 from stratify.report.figures.annotation import color_bar, draw_keys, frame, subtype_header
 from stratify.report.style import (
-    GREY,
     INK,
     PALETTE,
     SEQUENTIAL,
@@ -95,25 +94,6 @@ def _along_one_direction(points: np.ndarray) -> np.ndarray | None:
         return np.angle(directions * directions.mean().conjugate())
     vectors, lengths, _ = np.linalg.svd(points - points.mean(0), full_matrices=False)
     return vectors[:, 0] if len(lengths) < 2 or lengths[1] <= 1e-3 * lengths[0] else None
-
-
-def plot_k_selection(ax: Axes, by_k: pd.DataFrame, chosen: int, scores: pd.Series | None = None) -> Axes:
-    """Silhouette and stability for each K, and the method's own `scores`, scaled to their largest."""
-    lines = {
-        name.capitalize(): by_k[name].astype(float) for name in ("stability", "silhouette") if name in by_k
-    }
-    if scores is not None:
-        scores = scores[np.isfinite(scores)]
-        lines["Method's score, scaled"] = scores / (scores.abs().max() or 1)
-    handles = [
-        ax.plot(values.index, values, marker=MARKERS[place], markersize=4, color=color(place))[0]
-        for place, values in enumerate(lines.values())
-    ]
-    ax.axvline(chosen, color=GREY, linewidth=0.8, linestyle="--", zorder=0)
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    ax.set(xlabel="Number of subtypes, K", ylabel="Score", ylim=(min(0, ax.get_ylim()[0]), 1.05))
-    legend_above(ax, handles, lines, columns=2)
-    return ax
 
 
 def plot_silhouette_by_iteration(ax: Axes, silhouettes: pd.Series) -> Axes:

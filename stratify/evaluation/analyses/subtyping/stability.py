@@ -27,8 +27,7 @@ STABLE, FAIRLY_STABLE = 0.8, 0.6
 class SubtypeStability(Analysis[SubtypeStudy]):
     paragraph = VERDICT
 
-    ari: pd.DataFrame  # a row per subsample, a column per K
-    k: int
+    ari: pd.Series  # of each subsample
     patients: pd.Series  # the share of subsamples that left each patient's subtype unchanged
     size: int  # of a subsample
     refitted: bool  # False when left-out patients were only reassigned, there being no method to rerun
@@ -49,7 +48,7 @@ class SubtypeStability(Analysis[SubtypeStudy]):
 
     @property
     def mean_ari(self) -> float:
-        return float(self.ari[self.k].mean())
+        return float(self.ari.mean())
 
     def metrics(self) -> dict[str, Any]:
         return {"stability" if self.refitted else "reassignment_ari": self.mean_ari}
@@ -73,27 +72,27 @@ class SubtypeStability(Analysis[SubtypeStudy]):
 
 
 def _refit(study: SubtypeStudy, model: Subtyper) -> SubtypeStability | None:
-    """Rerun the model on subsamples, at each K that it was fitted with."""
+    """Rerun the model on subsamples, at the reported K."""
     prepared, rows, k = study.model_input, study.scorer.space.rows, model.n_clusters_
     rows = rows[prepared.present.any(1).cpu()[rows]]
-    by_k = model.labels_by_k_.loc[study.labels.index].iloc[rows.numpy()]
+    groups = study.labels.iloc[rows.numpy()]
     count, size = study.options.resamples, round(SUBSAMPLE_SHARE * len(rows))
     if count is None:
         count = SUBSAMPLES_PER_SHUFFLE * (2 if len(rows) <= SMALL_COHORT else 1)
         size = min(size, max(QUICK_SIZE, QUICK_SIZE_PER_SUBTYPE * k))
-    generator, ks = study.options.generator(), list(by_k.columns)
-    if not count or len(rows) < max(MIN_PATIENTS, 2 * max(ks)):
+    generator = study.options.generator()
+    if not count or len(rows) < max(MIN_PATIENTS, 2 * k):
         return None
 
     def recluster(subsample: Tensor) -> tuple[Tensor, Tensor]:
         seed = int(torch.randint(2**31, (), generator=generator))
         patients = _without_absent_omics(prepared.select(rows[subsample]))
-        return subsample, model.recluster(patients, ks, seed=seed).cpu()
+        return subsample, model.recluster(patients, [k], seed=seed).cpu()
 
-    reference = torch.tensor(np.stack([pd.factorize(labels)[0] for _, labels in by_k.items()]))
+    reference = torch.tensor(pd.factorize(groups)[0])[None]
     ari, kept = resampling_stability(reference, recluster, resamples(len(rows), size, count, generator))
-    patients = pd.Series(kept[ks.index(k)].numpy(), by_k.index)
-    return SubtypeStability(pd.DataFrame(ari.numpy(), columns=ks), k, patients, size, refitted=True)
+    patients = pd.Series(kept[0].numpy(), groups.index)
+    return SubtypeStability(pd.Series(ari[:, 0].numpy()), patients, size, refitted=True)
 
 
 def _without_absent_omics(prepared: Prepared) -> Prepared:
@@ -123,4 +122,4 @@ def _reassign(study: SubtypeStudy) -> SubtypeStability | None:
     subsamples = resamples(len(codes), size, count, options.generator())
     ari, kept = resampling_stability(codes[None], reassign, subsamples)
     patients = pd.Series(kept[0].numpy(), groups.index)
-    return SubtypeStability(pd.DataFrame(ari.numpy(), columns=[k]), k, patients, size, refitted=False)
+    return SubtypeStability(pd.Series(ari[:, 0].numpy()), patients, size, refitted=False)
