@@ -42,7 +42,10 @@ class Centroids:
             totals = sum(
                 part @ ((block.cpu() - mean) / spread).clamp(-MAX_Z, MAX_Z) for part, block in blocks
             )
-            self.means_[name] = torch.where(sizes >= MIN_PATIENTS, totals / sizes, 0)
+            # Centred on the others, from which a small subtype's mean could else be worked out.
+            is_kept = sizes >= MIN_PATIENTS
+            centre = (totals * is_kept).sum(0) / (sizes * is_kept).sum()
+            self.means_[name] = torch.where(is_kept, totals / sizes - centre, 0)
         return self
 
     def check_mix(self, prepared: Prepared) -> None:

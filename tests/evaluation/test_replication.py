@@ -60,6 +60,14 @@ def test_shuffled_names_and_other_subtypes_do_not_replicate(split, standardize):
         assert validated(model, table, standardize=standardize).metrics()["replicates"] is False
 
 
+def test_every_analysis_takes_omics_and_features_under_other_names(split):
+    model, array, _ = split
+    names = {f"probe {name}": name for name in array}
+    new = model.prepare({"expression": array.add_prefix("probe ")}, feature_map=names, standardize="patient")
+    evidence = validate_subtypes(model, new, options=EvidenceOptions(trees=5))
+    assert evidence.metrics()["replicates"] and set(evidence.tables()["markers"]["feature"]) <= set(array)
+
+
 def test_a_few_patients_give_no_verdict(split):
     model, array, _ = split
     assert validated(model, array[:8], standardize="patient").metrics()["replicates"] is None

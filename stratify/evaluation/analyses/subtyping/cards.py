@@ -154,7 +154,10 @@ def _is_neutral_call(study: SubtypeStudy, subtype: Any, markers: pd.DataFrame) -
     """Among gains and losses, a subtype whose usual call is 0 is not "up" because others have a loss."""
     neutral = pd.Series(False, markers.index)
     for omic, features in markers.groupby("omic", observed=True)["feature"]:
-        values = study.cohort.omics[omic][features]
+        prepared = study.prepared.select_omics([omic])  # a new cohort has other names than the model
+        columns = prepared.features[omic].get_indexer(features)
+        values = pd.DataFrame(prepared.omics[omic][:, columns].cpu().numpy(), prepared.patients)
+        values = values[prepared.present[:, 0].cpu().numpy()]
         if values.min(axis=None) < 0 and not (values % 1).any(axis=None):
             neutral[features.index] = (values[study.labels[values.index] == subtype].median() == 0).to_numpy()
     return neutral

@@ -113,9 +113,12 @@ def _strongest_subtype(levels: pd.Series, groups: pd.Series) -> float:
 
 def _technical(prepared: Prepared) -> Iterator[tuple[str, Variable]]:
     """The candidates that the omics themselves show: gaps, library size and which omics a patient has."""
-    kinds = {name.casefold(): kind for name, kind in prepared.kinds.items()}
+    # A standardized table need not be of the training kind.
+    kinds = {
+        table: prepared.kinds[name] for name, table in prepared.tables.items() if not prepared.standardize
+    }
     for name, frame in prepared.cohort.omics.items():
-        values, kind = frame.to_numpy(), kinds.get(name.casefold())
+        values, kind = frame.to_numpy(), kinds.get(name)
         blocks = [values[rows] for rows in row_blocks(values)]
         gaps = np.concatenate([np.isnan(block).mean(1) for block in blocks])
         yield f"missing values in {name}", Variable("numeric", pd.Series(gaps, frame.index))

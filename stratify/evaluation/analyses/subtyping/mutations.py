@@ -32,8 +32,9 @@ class Mutations(Analysis[SubtypeStudy]):
     @classmethod
     def run(cls, study: SubtypeStudy) -> Self | None:
         cohort, seed = study.cohort, study.options.seed
-        binary = {name.casefold() for name, kind in study.prepared.kinds.items() if kind == "binary"}
-        omics = [name for name in cohort.omics if name.casefold() in binary]
+        omics = [
+            table for name, table in study.prepared.tables.items() if study.prepared.kinds[name] == "binary"
+        ]
         if not omics or not study.has_groups:
             return None
         by_subtype = mutation_frequencies(cohort, omics, study.labels, seed)
