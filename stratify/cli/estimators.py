@@ -10,6 +10,7 @@ from stratify.cli.settings.targets import build_targets, split_target
 from stratify.cli.settings.validation import schema_of, validate
 from stratify.devices import resolve_device
 from stratify.errors import InputError
+from stratify.methods.classifier import SubtypeClassifier
 from stratify.methods.risk.risk_model import RiskModel
 from stratify.methods.subtyping.subtyper import Subtyper
 from stratify.storable import constructor_parameters
@@ -26,16 +27,21 @@ _SET_ELSEWHERE = {
 _NOT_ASKED_FOR = {"n_clusters": "auto", "random_state": 0, "adjust": []}
 _FOR_REPORT = {"compare": [2, 3, 4, 5], "track_silhouette": True}
 
+Model = Subtyper | SubtypeClassifier | RiskModel
 
-def build_estimator(config: Config, device: str, *, for_report: bool = False) -> Subtyper | RiskModel:
+
+def build_estimator(config: Config, device: str, *, for_report: bool = False) -> Model:
     """The estimator of a config's `method`, `k`, `seed`, `data.adjust` and `trainer`.
 
     `for_report` turns on the extra work that only a report shows.
     """
     method, kind, options = split_target("method", config["method"])
-    if not (isinstance(kind, type) and issubclass(kind, Subtyper | RiskModel)):
+    if not (isinstance(kind, type) and issubclass(kind, Model)):
         target = config["method"]["_target_"]
-        raise InputError(f"{method}: {target} must be a subclass of stratify.Subtyper or stratify.RiskModel.")
+        raise InputError(
+            f"{method}: {target} must be a subclass of stratify.Subtyper or stratify.RiskModel, or of "
+            "stratify.SubtypeClassifier."
+        )
     parameters = constructor_parameters(kind)
     for parameter, option in _SET_ELSEWHERE.items():
         if parameter in options:
@@ -43,8 +49,9 @@ def build_estimator(config: Config, device: str, *, for_report: bool = False) ->
     options = validate(schema_of(parameters, hidden=_SET_ELSEWHERE), options, method, "method.")
 
     common = {"n_clusters": config["k"], "random_state": config["seed"], "adjust": config["data"]["adjust"]}
-    if issubclass(kind, RiskModel) and config["k"] != "auto":
-        raise InputError(f"{method} predicts risk and has no subtypes. Leave out k={config['k']}.")
+    if not issubclass(kind, Subtyper) and config["k"] != "auto":
+        job = "predicts risk and has no subtypes" if issubclass(kind, RiskModel) else "learns known subtypes"
+        raise InputError(f"{method} {job}. Leave out k={config['k']}.")
     for name, value in common.items():
         if name not in parameters and value != _NOT_ASKED_FOR[name]:
             raise _lacks_parameter(method, name, f"{_SET_ELSEWHERE[name]}={value}")
@@ -62,7 +69,7 @@ def build_estimator(config: Config, device: str, *, for_report: bool = False) ->
     return model
 
 
-def with_all_parameters(method: Config, model: Subtyper | RiskModel) -> Config:
+def with_all_parameters(method: Config, model: Model) -> Config:
     """The `method` settings with every parameter that YAML can hold spelled out, for config.yaml."""
     return method | {
         name: list(value) if isinstance(value, tuple) else value

@@ -13,6 +13,7 @@ from stratify.cli.run import Run
 from stratify.cli.settings.schema import Settings
 from stratify.cli.settings.validation import schema_of, validate
 from stratify.data.cohort import Cohort
+from stratify.errors import whole_number
 from stratify.evaluation.options import EvidenceOptions
 from stratify.report.page import Report
 
@@ -36,6 +37,18 @@ class _RiskOptions:
     permutations: int = EvidenceOptions.permutations
     covariates: list[str] | None = None
     times: Any = None
+
+
+@dataclass
+class _ClassifierOptions:
+    folds: int = 5
+
+
+def classifier_folds(settings: EvidenceSettings) -> int:
+    options = _ClassifierOptions(
+        **validate(_ClassifierOptions, settings.evidence, "A classifier", "evidence.")
+    )
+    return whole_number("evidence.folds", options.folds, 2)
 
 
 def subtype_options(settings: EvidenceSettings, cohort: Cohort) -> EvidenceOptions:

@@ -17,6 +17,8 @@ from stratify.data.prepare.prepared import Prepared
 from stratify.data.prepare.preprocessor import Preprocessor
 from stratify.data.wording import count, examples
 from stratify.errors import InputError
+from stratify.evaluation.analyses.classification.accuracy import Accuracy
+from stratify.evaluation.analyses.classification.calibration import Calibration
 from stratify.evaluation.analyses.subtyping.by_k import ByK
 from stratify.evaluation.analyses.subtyping.cards import Cards
 from stratify.evaluation.analyses.subtyping.clinical import ClinicalAssociation
@@ -41,6 +43,7 @@ from stratify.evaluation.analysis import Analysis
 from stratify.evaluation.evidence import Evidence
 from stratify.evaluation.options import EvidenceOptions
 from stratify.evaluation.summary import align_labels, known_labels
+from stratify.methods.subtype_model import SubtypeModel
 from stratify.methods.subtyping.subtyper import Subtyper
 
 __all__ = [
@@ -58,6 +61,8 @@ MAX_CURVES = 30
 # They run in this order, and the report follows it.
 ANALYSES: tuple[type[Analysis[SubtypeStudy]], ...] = (
     Replication,
+    Accuracy,
+    Calibration,
     Overview,
     Gaps,
     SubtypeStability,
@@ -136,7 +141,7 @@ def evaluate_subtypes(
     cohort: Any,
     labels: Any,
     *,
-    model: Subtyper | None = None,
+    model: SubtypeModel | None = None,
     prepared: Prepared | None = None,
     adjust: Sequence[str] = (),
     options: EvidenceOptions | None = None,
@@ -180,7 +185,7 @@ def evaluate_subtypes(
     )
 
 
-def validate_subtypes(model: Subtyper, data: Any, **arguments: Any) -> SubtypeEvidence:
+def validate_subtypes(model: SubtypeModel, data: Any, **arguments: Any) -> SubtypeEvidence:
     """Assign a new cohort's patients, test whether the subtypes replicate, and weigh the other evidence.
 
     `data` may be the result of `model.prepare`, for its options. `arguments` go to `evaluate_subtypes`.
@@ -204,10 +209,14 @@ def check_options(cohort: Cohort, options: EvidenceOptions) -> None:
 
 
 def make_study(
-    cohort: Cohort, groups: pd.Series, model: Subtyper | None, prepared: Prepared, options: EvidenceOptions
+    cohort: Cohort,
+    groups: pd.Series,
+    model: SubtypeModel | None,
+    prepared: Prepared,
+    options: EvidenceOptions,
 ) -> SubtypeStudy:
     """What the analyses work from, for the patients that `align_labels` gave a group."""
-    fitted_model = model if model is not None and _are_own_labels(model, groups) else None
+    fitted_model = model if isinstance(model, Subtyper) and _are_own_labels(model, groups) else None
     scored = prepared.measured_only()
     if fitted_model is not None and not prepared.preprocessor.is_standard:
         # Whatever a method does to reproduce its program, all methods are scored on the same values.

@@ -20,6 +20,7 @@ _PANELS = {
     "ari": "ARI against known labels",
     "minus_log10_p": "Survival, \N{MINUS SIGN}log10 p",
     "c_index": "C-index on the test half",
+    "balanced_accuracy": "Balanced accuracy",
     "seconds": "Seconds",
 }
 _HEADINGS = {
@@ -30,6 +31,7 @@ _HEADINGS = {
     "mean_c_index": "mean C",
     "median_c_index": "median C",
     "mean_c_index_clinical": "clinical only",
+    "mean_balanced_accuracy": "balanced accuracy",
     "median_seconds": "seconds",
 }
 _DETAILS = ["median_minus_log10_p", "mean_capped_minus_log10_p", "median_c_index"]
@@ -66,15 +68,16 @@ def plot_benchmark(table: pd.DataFrame, ax: Axes) -> None:
 
 
 def readable_summaries(table: pd.DataFrame, *, brief: bool = False) -> dict[str, pd.DataFrame]:
-    """The summaries of subtyping and of risk, with short headings. `brief` ones fit a terminal."""
+    """The summaries of subtyping, risk and classifiers, with short headings. `brief` ones fit a terminal."""
     summary = summarize(table)
     if brief:
         pooled = summary["k"].str.contains(" ").any()
         summary = summary[~(summary["k"].str.isdigit() & pooled)].drop(columns=_DETAILS)
     uninformative = {"omics": ALL_OMICS, "k": "", "tests": 0, "failed": 0}
     parts = {}
+    titles = summary["k"].eq("").map({False: "Subtypes", True: "Risk"})
     for title, part in summary.groupby(
-        summary["k"].eq("").map({False: "Subtypes", True: "Risk"}), sort=False
+        titles.mask(summary["mean_balanced_accuracy"].notna(), "Classifiers"), sort=False
     ):
         part = part.drop(
             columns=[name for name, value in uninformative.items() if part[name].eq(value).all()]
@@ -130,7 +133,8 @@ def benchmark_report(table: pd.DataFrame, settings: Mapping[str, Any] | None = N
             "Subtypes are scored by the adjusted Rand index (ARI) against known labels and by a permutation "
             "log-rank test. K = labels is the number of known labels, at most 5. Risk models are fitted on "
             "half of the patients, and scored on the other half by Harrell's C and the score test of a Cox "
-            "regression. A test is significant at p < 0.05, with no correction for the number of tests; with "
+            "regression. Classifiers are scored on such halves by balanced accuracy. "
+            "A test is significant at p < 0.05, with no correction for the number of tests; with "
             "several seeds or splits it counts by the share of them that is significant."
         ),
         settings=settings,
@@ -141,7 +145,7 @@ def _scores(table: pd.DataFrame) -> pd.DataFrame:
     """The cohorts' scores, with the figure's row and colour for each."""
     scores = by_cohort(table[table["error"].isna()])
     fixed = name_fixed_ks(scores["k"][scores["k"].str.isdigit()])
-    names = {"auto": "own K", "labels": "K = known labels", "": "risk"}
+    names = {"auto": "own K", "labels": "K = known labels", "": "half splits"}
     subset = (", " + scores["omics"]).where(scores["omics"] != ALL_OMICS, "")
     return scores.assign(row=scores["method"] + subset, setting=scores["k"].map(names).fillna(f"K = {fixed}"))
 

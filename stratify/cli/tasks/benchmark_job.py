@@ -13,9 +13,17 @@ from stratify.cli.settings.schema import Config
 from stratify.data.datasets import BRCA_CAVEAT
 from stratify.data.prepare.preprocessor import Preprocessor
 from stratify.evaluation.benchmark.files import read_split, read_tool_labels
-from stratify.evaluation.benchmark.scores import half_splits, known_k, score_risk_model, score_subtyper
+from stratify.evaluation.benchmark.scores import (
+    half_splits,
+    known_k,
+    score_classifier,
+    score_risk_model,
+    score_subtyper,
+)
 from stratify.evaluation.benchmark.summary import ALL_OMICS
+from stratify.evaluation.classification import class_folds
 from stratify.evaluation.summary import Scorer
+from stratify.methods.classifier import SubtypeClassifier
 from stratify.methods.cross_fitting import screened
 from stratify.methods.subtyping.subtyper import Subtyper
 
@@ -63,7 +71,8 @@ class _BenchmarkJob:
         except Exception as error:
             return {**identity, "error": describe_failure(error)}
         scores |= {"patients": scores["n_patients"], "subtypes": scores.get("k")}
-        scores["caveat"] = self.caveat if "ari" in scores else scores.get("caveat")
+        uses_labels = "ari" in scores or "balanced_accuracy" in scores
+        scores["caveat"] = (self.caveat if uses_labels else None) or scores.get("caveat")
         return scores | identity
 
     def _scorer(self, omics: str) -> Scorer:
@@ -81,6 +90,11 @@ class _BenchmarkJob:
         whole, split = self.screened(), cell["split"]
         if self.config["split_files"]:
             is_train = read_split(Path(self.config["split_files"]), whole, split)
+        elif isinstance(model, SubtypeClassifier):
+            is_train = class_folds(whole, model.known_labels(whole), 2, cell["seed"] * 2**20 + split) == 1
         else:
             is_train = half_splits(whole, split + 1, cell["seed"])[split]
-        return score_risk_model(model, whole if omics == ALL_OMICS else whole.select_omics([omics]), is_train)
+        cohort = whole if omics == ALL_OMICS else whole.select_omics([omics])
+        if isinstance(model, SubtypeClassifier):
+            return score_classifier(model, cohort, is_train)
+        return score_risk_model(model, cohort, is_train)

@@ -1,4 +1,4 @@
-"""task=fit: find subtypes or fit a risk model, weigh the evidence, and save the model."""
+"""task=fit: find subtypes, learn known ones or fit a risk model; weigh the evidence, and save the model."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,10 +10,12 @@ from stratify.cli.estimators import build_estimator, with_all_parameters
 from stratify.cli.evidence import (
     EvidenceSettings,
     Findings,
+    classifier_folds,
     report_risk,
     report_subtypes,
     risk_options,
     subtype_options,
+    write_evidence,
 )
 from stratify.cli.output import Output
 from stratify.cli.results import OUTPUT_NAMES, finish, write_patients
@@ -21,6 +23,8 @@ from stratify.cli.run import Run, data_name
 from stratify.cli.training import fit_with_checkpoints, is_secondary_rank, train_on_secondary_rank
 from stratify.data.cohort import Cohort
 from stratify.data.prepare.prepared import Prepared
+from stratify.evaluation.options import EvidenceOptions
+from stratify.methods.classifier import SubtypeClassifier
 from stratify.methods.estimator import Estimator
 from stratify.methods.risk.risk_model import RiskModel
 from stratify.methods.subtyping.subtyper import Subtyper
@@ -46,6 +50,8 @@ def run_task(run: Run[TaskSettings]) -> dict[str, Any]:
         cohort = read_data(run)
         if isinstance(model, Subtyper):
             return finish(run, output, *_find_subtypes(run, output, model, cohort))
+        if isinstance(model, SubtypeClassifier):
+            return finish(run, output, *_learn_labels(run, output, model, cohort))
         return finish(run, output, *_fit_risk(run, output, model, cohort))
 
 
@@ -57,6 +63,22 @@ def _find_subtypes(run: Run[TaskSettings], output: Output, model: Subtyper, coho
     return report_subtypes(
         run, output.staged, title, cohort, model.labels_, model=model, prepared=prepared, options=options
     )
+
+
+def _learn_labels(
+    run: Run[TaskSettings], output: Output, model: SubtypeClassifier, cohort: Cohort
+) -> Findings:
+    from stratify.evaluation.classification import evaluate_classifier
+    from stratify.methods.cross_fitting import screened
+    from stratify.report.classifier import classifier_report
+
+    options, n_folds = EvidenceOptions(seed=run.settings.seed), classifier_folds(run.settings)
+    prepared = _fit_and_save(run, output, model, screened(cohort))
+    with run.terminal.step(f"Cross-validating in {n_folds} folds") as progress:
+        evidence = evaluate_classifier(model, prepared, n_folds=n_folds, options=options, progress=progress)
+    write_patients(evidence.patients, output.staged)
+    title = f"Classifier of {model.column} in {data_name(run.settings.data)}"
+    return write_evidence(run, output.staged, title, evidence, classifier_report)
 
 
 def _fit_risk(run: Run[TaskSettings], output: Output, model: RiskModel, cohort: Cohort) -> Findings:

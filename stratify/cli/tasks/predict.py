@@ -27,7 +27,7 @@ from stratify.errors import InputError
 from stratify.evaluation.summary import known_labels
 from stratify.methods.estimator import Estimator
 from stratify.methods.risk.risk_model import RiskModel
-from stratify.methods.subtyping.subtyper import Subtyper
+from stratify.methods.subtype_model import SubtypeModel
 from stratify.persistence.folder import load
 
 _SHOWN_PATIENTS = 10
@@ -52,9 +52,9 @@ def run_task(run: Run[TaskSettings]) -> dict[str, Any]:
         )
     with run.output(OUTPUT_NAMES) as output:
         classes = [locate(name) for name in settings.classes]
-        model: Subtyper | RiskModel = load(path, classes=classes, device=run.device)
+        model: SubtypeModel | RiskModel = load(path, classes=classes, device=run.device)
         prepared = _read_patients(run, model)
-        if isinstance(model, Subtyper):
+        if isinstance(model, SubtypeModel):
             patients, (metrics, notes) = _assign_subtypes(run, output.staged, model, prepared)
         else:
             patients, (metrics, notes) = _score_risk(run, output.staged, model, prepared)
@@ -77,12 +77,13 @@ def _read_patients(run: Run[TaskSettings], model: Estimator) -> Prepared:
 
 
 def _assign_subtypes(
-    run: Run[TaskSettings], folder: Path, model: Subtyper, prepared: Prepared
+    run: Run[TaskSettings], folder: Path, model: SubtypeModel, prepared: Prepared
 ) -> tuple[pd.DataFrame, Findings]:
     cohort = prepared.cohort
     options = subtype_options(run.settings, cohort)
     with run.terminal.step(f"Assigning {count(len(cohort), 'patient')}"):
         patients = model.predict_table(prepared)
+        write_tables({"probabilities": model.predict_proba(prepared).rename_axis("patient")}, folder)
     subtypes = patients["subtype"]
     metrics: dict[str, Any] = {"n_patients": len(patients)}
     notes = [*cohort.notes, *prepared.notes]
@@ -92,8 +93,8 @@ def _assign_subtypes(
         metrics, notes = report_subtypes(
             run, folder, title, cohort, subtypes, model=model, prepared=prepared, options=options
         )
-    sizes = subtypes.value_counts().reindex(range(1, model.n_clusters_ + 1), fill_value=0)
-    metrics |= {"k": model.n_clusters_, "subtype_sizes": sizes.to_dict()}
+    sizes = subtypes.value_counts().reindex(model.subtypes_, fill_value=0)
+    metrics |= {"k": len(model.subtypes_), "subtype_sizes": sizes.to_dict()}
     return patients, ({"replicates": None} | metrics, notes)
 
 

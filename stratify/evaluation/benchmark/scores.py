@@ -18,6 +18,7 @@ from stratify.errors import InputError
 from stratify.evaluation.summary import Scorer, known_labels, score_labels
 from stratify.functional.concordance import concordance_index
 from stratify.functional.cox import cox_loss
+from stratify.methods.classifier import SubtypeClassifier
 from stratify.methods.cross_fitting import screened
 from stratify.methods.risk.risk_model import RiskModel
 from stratify.methods.subtyping.subtyper import Subtyper
@@ -65,16 +66,7 @@ def score_risk_model(model: RiskModel, cohort: Cohort, is_train: pd.Series) -> d
     `c_index_clinical` is that of the model's baseline, a Cox model of clinical columns alone. A replicate of a
     training patient is not scored, and `caveat` then says so.
     """
-    cohort, is_train = screened(cohort), is_train[is_train.index.isin(cohort.patients)]
-    groups = replicate_groups(cohort).loc[is_train.index]
-    seen = groups.isin(groups[is_train])
-    parted = is_train.index[seen & ~is_train]
-    if seen.all() and len(parted):
-        raise InputError(
-            f"Every test patient is a replicate of a training patient, as {examples(parted[:1])} is. "
-            "Keep replicates on one side of the split."
-        )
-    train, test = cohort.select(is_train.index[is_train]), cohort.select(is_train.index[~seen])
+    train, test, caveat = _split(cohort, is_train)
     risk, seconds = _timed(lambda: model.fit(train).predict(test).to_numpy(float))
     survival = survival_of(test)
     log_risk = torch.from_numpy(np.log(risk))
@@ -85,16 +77,38 @@ def score_risk_model(model: RiskModel, cohort: Cohort, is_train: pd.Series) -> d
         "c_index": concordance_index(log_risk, times, events).item(),
         "cox_p": cox_score_p(log_risk, times, events),
         "seconds": seconds,
+        **caveat,
     }
-    if len(parted):
-        scores["caveat"] = (
-            f"Not scored: {count(len(parted), 'test sample')} with a replicate among the training patients "
-            f"({examples(parted)})."
-        )
     if model.clinical_model_ is not None:
         baseline = model.clinical_model_(test.clinical).cpu()[scored]
         scores["c_index_clinical"] = concordance_index(baseline, times, events).item()
     return scores
+
+
+def score_classifier(model: SubtypeClassifier, cohort: Cohort, is_train: pd.Series) -> dict[str, Any]:
+    """The same for a classifier, by its balanced accuracy."""
+    train, test, caveat = _split(cohort, is_train)
+    accuracy, seconds = _timed(lambda: model.fit(train).score(test))
+    return {"n_patients": len(test), "balanced_accuracy": accuracy, "seconds": seconds, **caveat}
+
+
+def _split(cohort: Cohort, is_train: pd.Series) -> tuple[Cohort, Cohort, dict[str, str]]:
+    """The training and the test patients, and any caveat about test patients who are left out."""
+    cohort, is_train = screened(cohort), is_train[is_train.index.isin(cohort.patients)]
+    groups = replicate_groups(cohort).loc[is_train.index]
+    seen = groups.isin(groups[is_train])
+    parted = is_train.index[seen & ~is_train]
+    if seen.all() and len(parted):
+        raise InputError(
+            f"Every test patient is a replicate of a training patient, as {examples(parted[:1])} is. "
+            "Keep replicates on one side of the split."
+        )
+    caveat = (
+        f"Not scored: {count(len(parted), 'test sample')} with a replicate among the training patients "
+        f"({examples(parted)})."
+    )
+    train, test = cohort.select(is_train.index[is_train]), cohort.select(is_train.index[~seen])
+    return train, test, {"caveat": caveat} if len(parted) else {}
 
 
 def cox_score_p(scores: torch.Tensor, times: torch.Tensor, events: torch.Tensor) -> float:

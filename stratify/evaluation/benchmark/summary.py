@@ -23,6 +23,7 @@ COLUMNS = {
     "c_index": "float64",
     "c_index_clinical": "float64",
     "cox_p": "float64",
+    "balanced_accuracy": "float64",
     "seconds": "float64",
     "caveat": "object",
     "error": "object",
@@ -31,7 +32,7 @@ _SETTING = ["method", "omics", "k"]
 
 
 def tidy_table(rows: list[dict]) -> pd.DataFrame:
-    """A row for each cell. A risk model has no K, and its `k` is empty."""
+    """A row for each cell. A risk model or a classifier has no K, and its `k` is empty."""
     filled = [{"omics": ALL_OMICS, **row, "k": str(row.get("k") or "")} for row in rows]
     return pd.DataFrame(filled, columns=list(COLUMNS)).astype(COLUMNS)
 
@@ -47,7 +48,16 @@ def by_cohort(table: pd.DataFrame) -> pd.DataFrame:
         scored=table["error"].isna(),
         failed=table["error"].notna(),
     )
-    means = ["ari", "minus_log10_p", "capped", "significant", "c_index", "c_index_clinical", "seconds"]
+    means = [
+        "ari",
+        "minus_log10_p",
+        "capped",
+        "significant",
+        "c_index",
+        "c_index_clinical",
+        "balanced_accuracy",
+        "seconds",
+    ]
     groups = scores.groupby([*_SETTING, "cohort"], sort=False)
     return groups.agg({**dict.fromkeys(means, "mean"), "scored": "sum", "failed": "sum"}).reset_index()
 
@@ -69,6 +79,7 @@ def summarize(table: pd.DataFrame) -> pd.DataFrame:
         mean_c_index=("c_index", "mean"),
         median_c_index=("c_index", "median"),
         mean_c_index_clinical=("c_index_clinical", "mean"),
+        mean_balanced_accuracy=("balanced_accuracy", "mean"),
         median_seconds=("seconds", "median"),
         failed=("failed", "sum"),
     )

@@ -61,17 +61,24 @@ def _curves(ax: Axes, table: pd.DataFrame, columns: int = 3) -> None:
     legend_above(ax, lines, [CURVE_NAMES.get(name, "Treat all") for name in table], columns)
 
 
-def plot_panel_sizes(ax: Axes, table: pd.DataFrame, *, chosen: object = None) -> Axes:
-    """The C-index by number of features, from c_index, lower and upper. The point of the `chosen` size is filled."""
+def plot_panel_sizes(
+    ax: Axes,
+    table: pd.DataFrame,
+    *,
+    chosen: object = None,
+    score: str = "c_index",
+    label: str = "C-index",
+    chance: float = 0.5,
+) -> Axes:
+    """The column `score` by number of features, with lower and upper. The `chosen` size's point is filled."""
     places, is_chosen = np.arange(len(table)), table.index == chosen
-    ax.axhline(0.5, color=GREY, linewidth=0.8, linestyle="--")
+    ax.axhline(chance, color=GREY, linewidth=0.8, linestyle="--")
     ax.vlines(places, table["lower"], table["upper"], color=color(0), linewidth=0.8)
-    ax.plot(places, table["c_index"], color=FAINT, zorder=0)
-    ax.scatter(
-        places, table["c_index"], 22, np.where(is_chosen, color(0), "white"), edgecolors=color(0), zorder=3
-    )
+    values = table[score]
+    ax.plot(places, values, color=FAINT, zorder=0)
+    ax.scatter(places, values, 22, np.where(is_chosen, color(0), "white"), edgecolors=color(0), zorder=3)
     ax.set_xticks(places, map(str, table.index))
-    ax.set(xlabel="Features", ylabel="C-index (95% interval)")
+    ax.set(xlabel="Features", ylabel=f"{label} (95% interval)")
     return ax
 
 

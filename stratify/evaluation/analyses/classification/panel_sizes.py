@@ -45,7 +45,8 @@ class PanelSizes(Analysis[ClassifierStudy]):
             "plot_panel_sizes",
             table=self.table,
             chosen=self.chosen,
-            score="Balanced accuracy",
+            score="balanced_accuracy",
+            label="Balanced accuracy",
             chance=self.chance,
         )
         caption = (

@@ -9,6 +9,7 @@ from stratify.evaluation.analyses.subtyping.study import SUBTYPES, VERDICT, Subt
 from stratify.evaluation.analysis import Analysis
 from stratify.evaluation.blocks import Block, Blocks, Folded, NamedFigure, Plot, Table
 from stratify.evaluation.text import count, describe_preparation, join, subtype_name
+from stratify.methods.subtype_model import SubtypeModel
 from stratify.methods.subtyping.subtyper import Subtyper
 
 MAX_SIZES_LISTED = 6
@@ -27,7 +28,7 @@ class Overview(Analysis[SubtypeStudy]):
     sample_clause: str
     omics: list[str]
     preparation: str  # for the methods paragraph
-    model: Subtyper | None
+    model: SubtypeModel | None
     fitted: bool  # whether the labels are those of the model's fit
 
     @classmethod
@@ -95,7 +96,7 @@ class Overview(Analysis[SubtypeStudy]):
                 "plot_embedding", embedding=self.components, labels=labels, variance=self.variance_shares
             )
             blocks.append(Plot("principal_components", draw, caption, (2.2, 2.2)))
-        model = self.model if self.fitted else None
+        model = self.model if self.fitted and isinstance(self.model, Subtyper) else None
         if model is not None and (similarity := model.similarity_) is not None:
             caption = f"The method's similarity of {count(len(similarity), 'patient')}, ordered by subtype."
             draw = NamedFigure("plot_similarity", similarity=similarity, labels=labels)
@@ -136,11 +137,11 @@ def _describe_sizes(sizes: pd.Series) -> str:
     return f"{len(sizes)} subtypes, of {fewest}{count(int(sizes.max()), 'patient')} each"
 
 
-def _describe_settings(model: Subtyper) -> str:
-    chosen = "chosen by the method" if model.n_clusters == "auto" else "fixed beforehand"
+def _describe_settings(model: SubtypeModel) -> str:
+    chosen = "chosen by the method" if getattr(model, "n_clusters", None) == "auto" else "fixed beforehand"
     settings = ", ".join(
         f"{name} = {value}"
         for name, value in model.get_params(deep=False).items()
         if isinstance(value, str | int | float) and name not in ("n_clusters", "device")
     )
-    return f"with K = {model.n_clusters_} {chosen}" + (f" ({settings})" if settings else "")
+    return f"with K = {len(model.subtypes_)} {chosen}" + (f" ({settings})" if settings else "")
