@@ -11,7 +11,6 @@ from stratify.nn.factor_analysis import FactorAnalysis
 from stratify.nn.factor_projection import FactorProjection
 from stratify.nn.factor_vote import FactorVote
 from stratify.nn.fusion import CrossOmicMessages, MessagePassingFusion, Neighbourhood
-from stratify.nn.graph_scores import OmicWeights, Separation
 from stratify.nn.kernel import GaussianKernel
 from stratify.nn.kmeans import KMeans
 from stratify.nn.losses import AgreementLoss, MixedLoss, SurvivalLoss
@@ -19,6 +18,7 @@ from stratify.nn.meta_clustering import MetaClustering
 from stratify.nn.network import FusionNetwork
 from stratify.nn.novelty import Novelty
 from stratify.nn.risk import BaselineHazard, RepresentationCox, StackedCox
+from stratify.nn.separation import Separation
 from stratify.nn.spectral import SpectralEmbedding
 from stratify.nn.stage import Stage
 from stratify.nn.view import View
@@ -50,7 +50,6 @@ __all__ = [
     "Neighbourhood",
     "NonNegativeAutoencoder",
     "Novelty",
-    "OmicWeights",
     "PrognosticIndex",
     "RepresentationCox",
     "ResidualEncoder",

@@ -39,7 +39,6 @@ class FusionNetwork(Stage):
     """Encoders, a graph and a weight for each omic, their fusion, a spectral embedding and a clustering head.
 
     `graph` is one stage for all omics, or a list with one for each.
-    `weighting` maps the (V, n, n) graphs and (V, n) presence to (V,) factors of the omics' weights.
     """
 
     relevance: Tensor  # (V,) the part of the omics' weights that is not trained
@@ -51,8 +50,6 @@ class FusionNetwork(Stage):
         fusion: nn.Module,
         embedding: nn.Module,
         head: nn.Module,
-        *,
-        weighting: nn.Module | None = None,
     ) -> None:
         super().__init__()
         self.encoders = encoders if isinstance(encoders, nn.ModuleList) else nn.ModuleList(encoders)
@@ -60,7 +57,6 @@ class FusionNetwork(Stage):
         self.fusion = fusion
         self.embedding = embedding
         self.head = head
-        self.weighting = weighting
         self.relevance = torch.ones(len(encoders), dtype=torch.float32, device="cpu")
         self.log_weights = nn.Parameter(torch.zeros_like(self.relevance))
 
@@ -109,10 +105,7 @@ class FusionNetwork(Stage):
             views = Views(
                 list(self.encoders), list(range(len(points))), points, present.T.contiguous(), distances
             )
-            graphs, weights = self.graphs(distances, views.present), self.weights
-            if self.weighting is not None:
-                weights = weights * self.weighting(graphs, present.T)
-        return OmicGraphs(views, graphs, weights)
+            return OmicGraphs(views, self.graphs(distances, views.present), self.weights)
 
     def graphs(self, squared_distances: Tensor, present: Tensor) -> Tensor:
         """(V, n, n) graphs from the omics' (V, n, n) distances and (V, n) presence."""

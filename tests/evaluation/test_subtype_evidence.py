@@ -65,7 +65,11 @@ def test_metrics_are_json_and_agree_with_the_cheap_scores(cohort, model, evidenc
 
 def test_the_true_k_is_the_stable_one(cohort, evidence):
     finer = ICluF(5).fit(cohort)
-    assert evidence.metrics()["stability"] > 0.95 > quick(cohort, finer.labels_, finer, resamples=3).metrics()["stability"]
+    assert (
+        evidence.metrics()["stability"]
+        > 0.95
+        > quick(cohort, finer.labels_, finer, resamples=3).metrics()["stability"]
+    )
     assert evidence.tables()["patients"]["stability"].mean() > 0.98
 
 

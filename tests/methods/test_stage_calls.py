@@ -49,7 +49,7 @@ def calls():
     ("model", "stages"),
     [
         (stratify.ICluF(3, track_silhouette=True), FUSION),
-        (stratify.Stratifier(3), {*FUSION, "OmicWeights", "FeatureWeights"}),
+        (stratify.Stratifier(3), {*FUSION, "FeatureWeights"}),
         (stratify.LearnedFusion(3, max_epochs=1), {*FUSION, "AgreementLoss"}),
         (stratify.SCFA(), {"FactorAnalysis", "FactorProjection", "ClusterCount", "KMeans", "MetaClustering"}),
     ],

@@ -157,7 +157,6 @@ def test_no_stage_creates_a_tensor_on_the_default_device(n):
             *(fusion(graphs, ks, generator=seeded(), present=views.present) for fusion in fusions),
             nn.CrossDiffusion(5, 2)(density(views.distances, views.present), views.present),
             nn.NeighbourAverage(5)(graphs, views.present),
-            nn.OmicWeights()(graphs, views.present),
             nn.Separation()(graphs[1], ks),
             *vote(values, present),
             nn.Novelty().fit(values, present)(values, present),

@@ -79,7 +79,7 @@ def test_the_kept_models_of_the_current_format_hold_every_estimator_and_stage():
         "ProfileView",
         "OmicCox",
     }  # or only inside a state_dict
-    unfitted = {"OmicWeights", "Separation"}
+    unfitted = {"Separation"}
     only_in_format_1 = {"NeighbourVote", "View", "FactorVote", "MetaClustering"}
     assert kept == {*estimators, *STORABLE} - never_held - unfitted - only_in_format_1
 

@@ -14,9 +14,9 @@ from stratify.methods.subtyping.fusion import FusionSubtyper, final_head
 from stratify.methods.subtyping.icluf import ICluF
 from stratify.nn.encoders import FeatureWeights
 from stratify.nn.fusion import mean_graph
-from stratify.nn.graph_scores import OmicWeights, Separation
 from stratify.nn.network import FusionNetwork, OmicGraphs
 from stratify.nn.relevance import Relevance, agreement_relevance, width_weights
+from stratify.nn.separation import Separation
 from stratify.nn.spectral import DIFFUSION_TIME, SpectralEmbedding
 from stratify.nn.view import View
 
@@ -79,7 +79,6 @@ class Stratifier(FusionSubtyper):
             fusion,
             SpectralEmbedding(diffusion_time=DIFFUSION_TIME, first_weight=_FIRST_WEIGHT),
             final_head(fusion.clustering),
-            weighting=OmicWeights() if by_hand is None and len(omics) > 1 else None,
         )
         network.relevance = relevance.omics * width_weights(omics) if by_hand is None else by_hand
         return network.to(prepared.present.device)

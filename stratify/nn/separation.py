@@ -1,4 +1,4 @@
-"""What patient graphs say about themselves: which omics hold structure, and how many subtypes there are."""
+"""How many subtypes a graph of patients holds."""
 
 import torch
 from torch import Tensor
@@ -9,22 +9,7 @@ from stratify.nn.spectral import DIFFUSION_TIME, SpectralEmbedding
 from stratify.nn.stage import Stage
 from stratify.storable import storable
 
-_CLEAR_STRUCTURE = 0.2  # a second eigenvalue this far above a random graph's earns the full weight
-_LEAST_WEIGHT = 0.01  # patients who have no other omic still need this one
 _EIGENGAP_SHARE = 0.75
-
-
-@storable
-class OmicWeights(Stage):
-    """Weights in 0..1. An omic loses weight if its graph looks random."""
-
-    def forward(self, graphs: Tensor, present: Tensor) -> Tensor:
-        """Map balanced (V, n, n) graphs with (V, n) presence to (V,) weights."""
-        second = SpectralEmbedding(tolerance=1e-2).spectrum(graphs, 2).values[:, 1]
-        # The eigenvalues of a random graph with these weights end at twice the root of a row's sum of squares.
-        random_edge = 2 * (graphs.square().sum((-1, -2)) / present.sum(-1).clamp_min(1)).sqrt()
-        weights = ((second - random_edge) / _CLEAR_STRUCTURE).clamp(_LEAST_WEIGHT, 1)
-        return weights / weights.max()
 
 
 @storable
