@@ -69,6 +69,9 @@ def _show(metrics: dict[str, Any], terminal: Terminal) -> None:
             ("Stability (ARI)", metrics.get("stability")),
             ("ARI against labels", metrics.get("ari")),
             ("Fowlkes-Mallows against labels", metrics.get("fowlkes_mallows")),
+            (f"Balanced accuracy{held_out}", _with_interval(metrics, "balanced_accuracy")),
+            ("Kappa", metrics.get("kappa")),
+            ("Calibration error", metrics.get("calibration_error")),
             (f"Log-rank p{held_out}", metrics.get("logrank_p")),
             (f"C-index{held_out}", _with_interval(metrics, "c_index")),
             ("C-index, clinical only", _with_interval(metrics, "c_index_clinical")),
@@ -90,7 +93,8 @@ def _show(metrics: dict[str, Any], terminal: Terminal) -> None:
     if metrics.get("structure_found") is False and metrics.get("k", 0) > 1:
         cautions.append("No clear gap separates the subtypes: they may be slices of a gradient.")
     if metrics.get("beats_chance") is False:
-        cautions.append("The model does not rank these patients clearly better than chance.")
+        verb = "classify" if "balanced_accuracy" in metrics else "rank"
+        cautions.append(f"The model does not {verb} these patients clearly better than chance.")
     if confounders := metrics.get("confounded_by"):
         cautions.append(f"The subtypes may be explained by: {', '.join(confounders)}.")
     terminal.notes([*metrics["notes"], *cautions])

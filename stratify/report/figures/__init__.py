@@ -1,6 +1,7 @@
 """Every figure of the subtype and risk reports, as a function that draws on a matplotlib axis."""
 
 from stratify.report.figures.by_k import plot_k_selection, plot_splits
+from stratify.report.figures.classifier import plot_reliability
 from stratify.report.figures.clusters import (
     plot_embedding,
     plot_silhouette_by_iteration,
@@ -40,6 +41,7 @@ __all__ = [
     "plot_oncoprint",
     "plot_panel_sizes",
     "plot_pathways",
+    "plot_reliability",
     "plot_silhouette_by_iteration",
     "plot_similarity",
     "plot_splits",
