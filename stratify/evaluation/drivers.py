@@ -9,8 +9,8 @@ import pandas as pd
 def top_feature_overlap(importances: Mapping[str, pd.DataFrame], top: int = 100) -> pd.DataFrame:
     """How many of each omic's `top` features every two cohorts share.
 
-    `importances` maps a cohort's name to its `feature_importance` table. Features that the forest never
-    used are not counted among the top. `by_chance` is the overlap of random choices of the same sizes.
+    `importances` maps a cohort's name to its `feature_importance` table. Features without any
+    importance are not counted among the top. `by_chance` is the overlap of random choices of the same sizes.
     """
     lists = {
         (cohort, omic): (

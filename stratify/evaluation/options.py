@@ -35,11 +35,11 @@ class EvidenceOptions:
     kaplan_meier: Sequence[str] = ()
     """Clinical columns that get their own survival curves."""
     batch: Sequence[str] = ()
-    """Clinical columns to test as confounders, besides those recognised by name."""
+    """Clinical columns to test as confounders even if they are numbers, or are named like a diagnosis."""
     resamples: int | None = None
     """Refits for stability. None: 10 for up to 300 patients, else 5, each on a limited number of patients."""
-    trees: int = 100
-    """Trees in the random forest. Above the default, every tree sees a full bootstrap sample."""
+    trees: int = 0
+    """Trees in the iCluF paper's random forest. Its ranking of features is noisy with under a few thousand."""
     markers: int = 20
     """Marker features listed per subtype, omic and direction."""
     gene_sets: Sequence[str] = ("hallmark",)

@@ -2,16 +2,25 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 
-from stratify import Cohort, ICluF
+from stratify import Cohort, ICluF, read_cohort
 from stratify.data.clinical.groups import as_groups
+from stratify.data.prepare.preprocessor import Preprocessor
 from stratify.data.synthetic import make_cohort
+from stratify.evaluation.analyses.subtyping.confounders import Confounders
 from stratify.evaluation.blocks import Caution
 from stratify.evaluation.statistics.survival import logrank
-from stratify.evaluation.subtypes import EvidenceOptions, evaluate_subtypes
+from stratify.evaluation.subtypes import EvidenceOptions, evaluate_subtypes, make_study
+from stratify.evaluation.summary import align_labels
 from stratify.report.subtypes import subtype_report
 
 QUICK = EvidenceOptions(permutations=199, resamples=0, trees=0, markers=0)
+
+
+def confounders(cohort, labels, batch=()):
+    prepared, options = Preprocessor().fit_transform(cohort), EvidenceOptions(batch=batch)
+    return Confounders.run(make_study(cohort, align_labels(cohort, labels), None, prepared, options))
 
 
 def test_a_planted_batch_shift_is_flagged_in_the_first_paragraph_and_adjusting_clears_it():
@@ -46,14 +55,40 @@ def test_each_kind_of_confounder_is_flagged_when_the_labels_follow_it():
     assert evaluate_subtypes(base, marked, options=QUICK).metrics()["confounded_by"] == []
 
 
-def test_one_subtype_that_is_one_batch_among_many_is_flagged():
-    base, rng = make_cohort(240, 6), np.random.default_rng(0)
+@pytest.mark.parametrize("alone", [["type 6"], ["type 1", "type 3", "type 5"]])
+def test_subtypes_that_are_batches_among_many_are_flagged_whatever_the_column_is_called(alone):
+    base, rng = make_cohort(240, 6, n_features=(60,)), np.random.default_rng(0)
     labels = base.clinical["label"]
-    clinical = base.clinical.assign(shipment=np.where(labels == "type 6", 0, rng.integers(1, 9, 240)))
-    options = EvidenceOptions(**vars(QUICK) | {"batch": "Shipment"})
-    assert evaluate_subtypes(base.with_clinical(clinical), labels, options=options).metrics()[
-        "confounded_by"
-    ] == ["shipment"]
+    box = rng.integers(1, 9, 240) + 10 * labels.isin(alone)
+    cohort = base.with_clinical(base.clinical.assign(box=box, histology=labels, other=rng.permutation(box)))
+    assert confounders(cohort, labels).explained_by == ["box"]
+    assert set(confounders(cohort, labels, "histology").explained_by) == {"box", "histology"}
+
+
+def test_subtypes_that_go_with_a_site_but_persist_within_it_are_not_flagged():
+    base, rng = make_cohort(300, 2, n_features=(60,)), np.random.default_rng(0)
+    labels = base.clinical["label"]
+    site = (labels == "type 1") ^ (rng.random(300) < 0.18)
+    result = confounders(base.with_clinical(base.clinical.assign(site=site)), labels)
+    assert result.answer() == ["They go with site, but persist within its levels."]
+    # The site leaves the omics alone, so all that is lost is the mixing of the subtypes.
+    mixing = 1 - np.corrcoef(site, labels == "type 1")[0, 1] ** 2
+    assert result.table.loc["site", "persistence"] == pytest.approx(mixing, abs=0.05)
+
+
+def test_labels_that_differ_only_by_their_site_do_not_persist():
+    rng = np.random.default_rng(0)
+    site = np.arange(300) % 2
+    labels = site ^ (rng.random(300) < 0.18)
+    omics = {"a": rng.normal(size=(300, 40)) + site[:, None]}
+    assert confounders(Cohort(omics, pd.DataFrame({"x": site})), labels).explained_by == ["x"]
+
+
+def test_the_idh_split_of_glioma_is_not_put_down_to_the_source_site(shared):
+    cohort = read_cohort(shared / "benchmark" / "tcga_gbmlgg", omics=["mrna"])
+    cohort = cohort.with_clinical(cohort.clinical.assign(source_site=cohort.patients.str[5:7]))
+    result = confounders(cohort, cohort.clinical["label"].dropna() == "IDHwt")
+    assert result.table.loc["source_site", "strength"] > 0.5 and not result.explained_by
 
 
 def test_cross_fitted_groups_do_not_give_small_p_values_under_shuffled_survival():

@@ -20,7 +20,7 @@ from stratify.evaluation.statistics.association import (
     count_table,
     cramers_v,
 )
-from stratify.evaluation.statistics.survival import hazard_ratios, logrank
+from stratify.evaluation.statistics.survival import hazard_ratios, logrank, pairwise_logrank
 from stratify.evaluation.subtypes import evaluate_subtypes
 
 R = json.loads((Path(__file__).parents[1] / "oracles" / "subtype_statistics.json").read_text())
@@ -43,6 +43,15 @@ def test_logrank(survival):
     assert survival.pairs.sort_values(["first", "second"])["chi_squared"].tolist() == pytest.approx(
         R["pairs"]
     )
+
+
+@pytest.mark.parametrize(("smallest", "test"), [(20, "p_permutation"), (200, "p_asymptotic")])
+def test_all_pairs_are_adjusted_from_one_test(smallest, test):
+    group = np.repeat([0, 1, 2], [200, 200, smallest])
+    time = np.random.default_rng(0).exponential(np.array([1, 3, 0.3])[group])
+    outcome = pd.DataFrame({"time": time, "event": True, "group": as_groups(pd.Series(group))})
+    pairs = pairwise_logrank(outcome, EvidenceOptions(permutations=199))
+    assert pairs.notna().all(axis=None) and pairs["p_adjusted"].tolist() == adjust_p(pairs[test]).tolist()
 
 
 def test_permutation_p():

@@ -13,7 +13,7 @@ from stratify.data.cohort import Cohort
 from stratify.evaluation.analyses.subtyping.clinical import ClinicalAssociation
 from stratify.evaluation.analyses.subtyping.confounders import Confounders
 from stratify.evaluation.analyses.subtyping.gaps import Gaps
-from stratify.evaluation.analyses.subtyping.importance import forest_importance
+from stratify.evaluation.analyses.subtyping.importance import Importance
 from stratify.evaluation.analyses.subtyping.markers import differential_features
 from stratify.evaluation.analyses.subtyping.mutations import mutation_frequencies
 from stratify.evaluation.analyses.subtyping.stability import SubtypeStability
@@ -57,7 +57,7 @@ ANALYSES: dict[str, Callable[[SubtypeStudy], Callable[[], object]]] = {
     "analysis/clinical": lambda s: partial(ClinicalAssociation.run, s),
     "analysis/confounders": lambda s: partial(Confounders.run, s),
     "analysis/stability": lambda s: partial(SubtypeStability.run, s),
-    "analysis/forest": lambda s: partial(forest_importance, s.prepared, s.labels, s.options),
+    "analysis/importance": lambda s: partial(Importance.run, s),
     "analysis/markers": lambda s: partial(differential_features, s.prepared, s.labels),
     "analysis/mutations": _mutations,
     "report/subtypes": _report,

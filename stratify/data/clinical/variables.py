@@ -45,7 +45,7 @@ def column_type(column: pd.Series) -> ColumnType:
     n_values, whole = known.nunique(), _is_whole(known)
     if whole and _is_named_like_codes(column):
         return "categorical"
-    if whole and n_values <= MAX_CODES and GRADED_NAME.search(_words(column)):
+    if whole and n_values <= MAX_CODES and GRADED_NAME.search(name_words(column)):
         return "ordered"
     most_levels = min(MAX_CODES if whole else 2, len(known) / 3)
     return "categorical" if n_values <= max(most_levels, 1) else "numeric"
@@ -58,7 +58,7 @@ def is_quantity(column: pd.Series) -> bool:
 
 def is_batch(column: pd.Series) -> bool:
     """Whether the column's name says that it records where or when the samples were processed."""
-    return bool(BATCH_NAME.search(_words(column)))
+    return bool(BATCH_NAME.search(name_words(column)))
 
 
 def has_stated_order(column: pd.Series) -> bool:
@@ -130,9 +130,9 @@ def _is_whole(numbers: pd.Series) -> bool:
 
 
 def _is_named_like_codes(column: pd.Series) -> bool:
-    return bool(CODE_NAME.fullmatch(_words(column)))
+    return bool(CODE_NAME.fullmatch(name_words(column)))
 
 
-def _words(column: pd.Series) -> str:
+def name_words(column: pd.Series) -> str:
     """A column's name in lower case, with spaces for its punctuation and between camelCase words."""
     return re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(column.name))).strip().lower()

@@ -12,12 +12,13 @@ import numpy as np
 from scipy import special
 from scipy.sparse.csgraph import connected_components
 
+from stratify.evaluation.statistics.discriminant import stratified_folds
+
 LEVEL = 0.05
 MIN_GROUP = 5
 MAX_DENSITY = (
     0.5  # of a gap, relative to the sparser core. In a large cohort, a slight dent is significant too
 )
-FOLDS = 5
 # The ridge of the discriminant, as a share of the squared distance between the groups. It keeps directions of
 # little variance from being blown up: those hold the slight bends that every gradient has.
 RIDGE = 0.02
@@ -51,9 +52,7 @@ class View:
 
     @cached_property
     def folds(self) -> np.ndarray:
-        """(FOLDS, n) masks that share out each subtype evenly."""
-        order = np.lexsort((self.rng.random(len(self.codes)), self.codes))
-        return order.argsort() % FOLDS == np.arange(FOLDS)[:, None]
+        return stratified_folds(self.codes, self.rng)
 
 
 @dataclass

@@ -5,7 +5,7 @@ With a column `stratum`, each stratum has a baseline hazard of its own.
 """
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -95,18 +95,21 @@ def variance_inflation(outcome: pd.DataFrame) -> float:
 
 
 def pairwise_logrank(outcome: pd.DataFrame, options: EvidenceOptions) -> pd.DataFrame:
-    """Every pair of groups. The adjusted p is from the permutation p where there is one."""
+    """Every pair of groups. All adjusted p-values come from one test: by permutation, unless none needs it."""
     members = outcome.groupby("group", observed=True).indices
-    rows = []
-    for first, second in combinations(members, 2):
-        pair = outcome.iloc[np.concatenate([members[first], members[second]])]
-        test = _logrank(pair, options, 0)
-        if test.expected.min() < MANY_EVENTS:
-            test = logrank(pair, options, (len(members) - 1) * len(outcome))
-        p_permutation = test.p_permutation if test.n_permutations else np.nan
-        rows.append((first, second, test.statistic, test.p_asymptotic, p_permutation))
-    table = pd.DataFrame(rows, columns=["first", "second", "chi_squared", "p_asymptotic", "p_permutation"])
-    table["p_adjusted"] = adjust_p(table["p_permutation"].fillna(table["p_asymptotic"]))
+    names = list(combinations(members, 2))
+
+    def pairs() -> Iterator[pd.DataFrame]:
+        return (outcome.iloc[np.concatenate([members[first], members[second]])] for first, second in names)
+
+    tests = [_logrank(pair, options, 0) for pair in pairs()]
+    table = pd.DataFrame(names, columns=["first", "second"])
+    table["chi_squared"] = [test.statistic for test in tests]
+    table["p_asymptotic"] = [test.p_asymptotic for test in tests]
+    if any(test.expected.min() < MANY_EVENTS for test in tests):
+        n_shuffled = (len(members) - 1) * len(outcome)
+        table["p_permutation"] = [logrank(pair, options, n_shuffled).p_permutation for pair in pairs()]
+    table["p_adjusted"] = adjust_p(table.get("p_permutation", table["p_asymptotic"]))
     return table.sort_values(["p_adjusted", "p_asymptotic"], ignore_index=True)
 
 

@@ -6,39 +6,34 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 
-from stratify.report.style import GREY, color, legend_above, plain
+from stratify.report.style import GREY, INK, color, legend_above, plain
 
 NAMED_MUTATIONS = 8
 
 
-def plot_omic_contributions(ax: Axes, contributions: pd.DataFrame, weights: pd.Series | None = None) -> Axes:
-    """Each omic's share of the forest's importance, of the features and, if given, of the method's weights."""
-    shares = {"Importance": contributions["share"], "Features": contributions["features"]}
-    if weights is not None:
-        shares["Weight in the method"] = weights.reindex(contributions.index)
-    rows, height = np.arange(len(contributions)), 0.8 / len(shares)
+def plot_omic_contributions(ax: Axes, contributions: pd.DataFrame) -> Axes:
+    """The share of held-out patients who get their own subtype from each omic alone, and from all the others."""
+    rows = np.arange(len(contributions))
     handles = [
-        ax.barh(rows + (place + 0.5) * height - 0.4, values / values.sum(), height, color=shade)
-        for place, (values, shade) in enumerate(
-            zip(shares.values(), (color(0), GREY, color(1)), strict=False)
-        )
+        ax.barh(rows - 0.2, contributions["alone"], 0.4, color=color(5)),
+        ax.barh(rows + 0.2, contributions["without"], 0.4, color=GREY),
+        ax.axvline((contributions["without"] + contributions["lost"]).iloc[0], color=INK, linewidth=1),
     ]
     ax.set_yticks(rows, [plain(name) for name in contributions.index])
     ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    ax.locator_params(axis="x", nbins=5)
-    ax.set(ylim=(len(rows) - 0.5, -0.5), xlabel="Share")
-    legend_above(ax, handles, shares, columns=2)
+    ax.set(xlim=(0, 1.02), ylim=(len(rows) - 0.5, -0.5), xlabel="Patients given their subtype")
+    legend_above(ax, handles, ["It alone", "Without it", "All"])
     return ax
 
 
 def plot_importance(ax: Axes, importance: pd.DataFrame, top: int = 12) -> Axes:
-    """The features with the largest Gini importance, coloured by omic."""
+    """The features whose variance the subtypes explain best, coloured by omic."""
     best = importance.nlargest(top, "importance")
     codes, omics = pd.factorize(best["omic"])
     ax.barh(range(len(best)), best["importance"], 0.7, color=[color(code) for code in codes])
     ax.set_yticks(range(len(best)), [plain(name, 20) for name in best["feature"]])
     ax.locator_params(axis="x", nbins=4)
-    ax.set(ylim=(len(best) - 0.4, -0.6), xlabel="Gini importance")
+    ax.set(ylim=(len(best) - 0.4, -0.6), xlabel="Share of variance explained")
     handles = [Line2D([], [], marker="s", linestyle="", color=color(code)) for code in range(len(omics))]
     legend_above(ax, handles, omics, columns=2)
     return ax

@@ -9,26 +9,34 @@ import numpy as np
 import pandas as pd
 
 from stratify.data.clinical.columns import find_column, standard_name
+from stratify.data.clinical.endpoints import is_survival_column
 from stratify.data.clinical.groups import as_groups
-from stratify.data.clinical.variables import Variable, as_variable, is_batch
+from stratify.data.clinical.variables import Variable, as_variable, is_batch, name_words
 from stratify.data.matrix import row_blocks
 from stratify.data.prepare.kinds import UNLOGGED
 from stratify.data.prepare.prepared import Prepared
 from stratify.evaluation.analyses.subtyping.study import REALITY, VERDICT, SubtypeStudy
 from stratify.evaluation.analysis import Analysis
 from stratify.evaluation.blocks import Blocks, Caution, Table, Text
-from stratify.evaluation.statistics.association import adjust_p, associate, count_table, cramers_v
+from stratify.evaluation.statistics.association import MAX_LEVELS, adjust_p, associate
+from stratify.evaluation.statistics.confounding import persistence, strongest_split
 from stratify.evaluation.text import join
 
 LEVEL = 0.01
-# For a number, the eta at which the subtypes explain half of its variance. For categories, a large Cramér's V.
-EXPLAINING_STRENGTH = {"numeric": 0.5**0.5, "categorical": 0.5}
+EXPLAINING_ETA = 0.5**0.5  # the subtypes then explain half of a number's variance
+STRONG_V = 0.5
+MIN_PERSISTENCE = 1 / 3
 # A candidate this strong is named even where the cohort is too small to reach LEVEL.
 SUSPECT_STRENGTH, SUSPECT_LEVEL = 0.8, 0.1
 MIN_LOG_EXPRESSION_MAXIMUM = 6
 MIN_LIBRARY_FEATURES = 10  # the total of fewer features reflects their biology, not sequencing depth
 NORMALISED_DEPTH_SD = 0.05  # log2 totals that vary less than this were normalised, and show no depth
-COLUMNS = ["type", "test", "p", "strength"]
+COLUMNS = ["test", "p", "strength", "persistence"]
+# No statistic can tell a batch from a diagnosis that coincides with the subtypes. These say that they are the latter.
+DIAGNOSIS_NAME = re.compile(
+    r"sub ?(type|group)|histolog|diagnos|(cancer|tumou?r|disease|cell) ?type|clust|pam ?50|karyotype|mutat|mutant"
+    r"|\b(label|class|cancer|disease|grade|stage|who|fab|cms|er|pr|her ?2|idh ?\d?|msi|hpv|ebv|ighv|cimp)\b"
+)
 
 
 @dataclass
@@ -46,7 +54,7 @@ class Confounders(Analysis[SubtypeStudy]):
         study.announce("Looking for confounders")
         named = [*study.options.batch, *study.model_input.preprocessor.adjust]
         batch = [find_column(study.cohort.clinical, name).name for name in named]
-        return cls(check_confounders(study.prepared, study.labels, batch, study.options.seed))
+        return cls(check_confounders(study, batch))
 
     @property
     def explained_by(self) -> list[str]:
@@ -64,51 +72,65 @@ class Confounders(Analysis[SubtypeStudy]):
             return []
         if self.explained_by:
             warning = f"They may be an artefact: they are largely explained by {join(self.explained_by)}."
-            return [Caution(f"{warning} Rule that out, or adjust for it, before reading them as biology.")]
-        suspects = table.index[(table["strength"] >= SUSPECT_STRENGTH) & (table["p"] <= SUSPECT_LEVEL)]
+            return [Caution(f"{warning} If that is technical, adjust for it before reading them as biology.")]
+        unsure = (table["p"] <= SUSPECT_LEVEL) & (table["p_adjusted"] >= LEVEL)
+        suspects = table.index[unsure & (table["strength"] >= SUSPECT_STRENGTH)]
         if len(suspects):
             warning = f"They closely follow {join(suspects)}"
             return [Caution(f"{warning}, but there are too few patients to tell that from chance.")]
+        if len(related := table.index[_strong(table) & table["persistence"].notna()]):
+            return [
+                f"They go with {join(related)}, but persist within {'its' if len(related) == 1 else 'their'} levels."
+            ]
         tested = table.index.str.replace(r"^(library size|missing values) (of|in) .*", r"\1", regex=True)
         return [f"They are not explained by {join(tested.unique(), last='or')}."]
 
     def blocks(self) -> Blocks:
         if self.table.empty:
             return [
-                "No confounder could be tested: library size, missing values, the omics present, sex and batch "
-                "are each either unknown or the same for all patients."
+                "No confounder was found: library size, missing values, the omics present, sex and batch are each "
+                "either unknown or the same for all patients, and no other column goes strongly with the subtypes."
             ]
         caption = (
             "Possible confounders that vary in this cohort. Strength runs from 0 (none) to 1 (it decides the "
-            "subtype); one explains the subtypes when its association is both significant and strong."
+            "subtype). Persistence is the share of the subtypes' difference in the omics that is left within its "
+            "levels; with under a third, it explains them. Other categorical columns are listed if they are strong."
         )
         return [Table(self.table, caption)]
 
 
-def check_confounders(prepared: Prepared, groups: pd.Series, batch: Sequence[str], seed: int) -> pd.DataFrame:
-    """A row per candidate that varies, the strongest first. `explains` marks strong, significant ones."""
-    rows = {}
-    for name, variable in (*_technical(prepared), *_recorded(prepared.cohort.clinical, batch)):
-        result = associate(variable, groups, seed)
-        if not isinstance(result, str):
-            strength = result.strength
-            if variable.type == "categorical":
-                strength = max(strength, _strongest_subtype(variable.values, groups))
-            rows[name] = (variable.type, result.test, result.p, strength)
+def check_confounders(study: SubtypeStudy, batch: Sequence[str]) -> pd.DataFrame:
+    """A row per candidate, the strongest first. `explains` marks those that could have made the subtypes."""
+    groups, sampled, gram = study.labels, study.sampled.index, study.scorer.space.grams.sum(0).numpy()
+    technical = [(name, variable, True) for name, variable in _technical(study.prepared)]
+    rows, n_unlisted = {}, 0
+    for name, variable, always_listed in (*technical, *_recorded(study.cohort.clinical, batch)):
+        values, split = variable.values, None
+        if variable.type == "categorical":
+            levels, codes = values.cat.codes.to_numpy(), groups.cat.codes.loc[values.index].to_numpy()
+            if not 1 < values.nunique() <= min(MAX_LEVELS, len(values) / 2) or len(set(codes)) < 2:
+                continue
+            if (split := strongest_split(levels, codes)).strength < STRONG_V and not always_listed:
+                n_unlisted += 1
+                continue
+        if isinstance(result := associate(variable, groups, study.options.seed), str):
+            continue
+        rows[name] = (result.test, result.p, result.strength, np.nan)
+        if split is not None:
+            places = sampled.get_indexer(values.index)
+            known = places >= 0
+            left = persistence(gram, places[known], levels[known], split.side[known])
+            rows[name] = (result.test, result.p, max(result.strength, split.strength), left)
     table = pd.DataFrame(list(rows.values()), index=pd.Index(rows, name="candidate"), columns=COLUMNS)
-    table.insert(3, "p_adjusted", adjust_p(table["p"]))
-    needed = table.pop("type").map(EXPLAINING_STRENGTH)
-    table["explains"] = (table["p_adjusted"] < LEVEL) & (table["strength"] >= needed)
+    table.insert(2, "p_adjusted", adjust_p(np.r_[table["p"], np.ones(n_unlisted)])[: len(table)])
+    is_number = table["persistence"].isna()
+    decides = (table["strength"] >= EXPLAINING_ETA).where(is_number, table["persistence"] < MIN_PERSISTENCE)
+    table["explains"] = _strong(table) & decides
     return table.sort_values(["explains", "strength"], ascending=False)
 
 
-def _strongest_subtype(levels: pd.Series, groups: pd.Series) -> float:
-    """The largest Cramér's V of one subtype against the rest.
-
-    A single subtype that coincides with a batch barely raises the V of the whole table.
-    """
-    table = count_table(levels.cat.codes.to_numpy(), groups.cat.codes.loc[levels.index].to_numpy())
-    return max(cramers_v(np.column_stack([column, table.sum(1) - column])) for column in table.T)
+def _strong(table: pd.DataFrame) -> pd.Series:
+    return (table["p_adjusted"] < LEVEL) & (table["strength"] >= STRONG_V)
 
 
 def _technical(prepared: Prepared) -> Iterator[tuple[str, Variable]]:
@@ -144,9 +166,11 @@ def _log_total(values: np.ndarray, logged: bool) -> np.ndarray:
     return np.log2(1 + np.fmax(linear, 0).sum(1, dtype=np.float64))
 
 
-def _recorded(clinical: pd.DataFrame | None, batch: Sequence[str]) -> Iterator[tuple[str, Variable]]:
-    """The candidates among the clinical columns: batches and sex."""
+def _recorded(clinical: pd.DataFrame | None, batch: Sequence[str]) -> Iterator[tuple[str, Variable, bool]]:
+    """The clinical columns that can hold groups, and whether each is a usual suspect: a batch, or sex."""
     for name, column in () if clinical is None else clinical.items():
-        if name in batch or is_batch(column) or standard_name(name) == "sex":
+        usual = name in batch or is_batch(column) or standard_name(name) == "sex"
+        if usual or not (is_survival_column(name) or DIAGNOSIS_NAME.search(name_words(column))):
             variable = as_variable(column, codes=True)
-            yield name, variable if variable.type == "numeric" else Variable("categorical", variable.values)
+            if usual or (variable.type == "categorical" and len(variable.values) >= len(column) / 2):
+                yield name, variable, usual

@@ -14,10 +14,9 @@ from stratify.evaluation.analysis import Analysis
 from stratify.evaluation.blocks import Blocks, Caution, NamedFigure, Plot, Table, Text
 from stratify.evaluation.statistics.gaps import LEVEL, MAX_DENSITY, Pair, Valley, View, search_gaps
 from stratify.evaluation.text import join, subtype_name
-from stratify.methods.subtyping.space import centred, leading_scores
+from stratify.methods.subtyping.space import centred
 
 MIN_PATIENTS = 20
-COMPONENTS, SPARE_COMPONENTS, PATIENTS_PER_COMPONENT = 20, 10, 4
 WHOLE_SHARE = 0.95  # an omic holds calls if this share of its values are whole; filled gaps need not be
 MAX_CALL = 10
 ALL_OMICS = "all omics"
@@ -138,7 +137,7 @@ def _holds_calls(values: Tensor, present: Tensor) -> bool:
 
 
 def _views(study: SubtypeStudy, codes: np.ndarray, calls: dict[str, Tensor]) -> Iterator[View]:
-    """Each omic, and all together. A filled-in omic would shift its patients, so they are left out."""
+    """Each omic, and all together."""
     space, names, rng = (
         study.scorer.space,
         list(study.prepared.omics),
@@ -149,13 +148,9 @@ def _views(study: SubtypeStudy, codes: np.ndarray, calls: dict[str, Tensor]) -> 
         subsets | {ALL_OMICS: list(range(len(names)))} if len(names) > 1 else subsets
     ).items():
         present = space.present[:, places].all(1)
-        if (n := int(present.sum())) < MIN_PATIENTS:
+        if present.sum() < MIN_PATIENTS:
             continue
-        gram = space.grams[places].sum(0)
-        width = min(max(COMPONENTS, study.k + SPARE_COMPONENTS), n // PATIENTS_PER_COMPONENT)
-        points = leading_scores(gram if present.all() else gram[present][:, present], width)
-        variances = points.square().sum(0)
-        points = points[:, variances > 1e-5 * variances[0]]
+        points = study.omic_components[places[0]] if len(places) == 1 else study.components(places)
         # The loadings of a call, in the units of the space: there each omic has a total variance of 1.
         steps = [
             values[present].T

@@ -5,11 +5,13 @@ from functools import cached_property
 from typing import Any
 
 import pandas as pd
+from torch import Tensor
 
 from stratify.data.cohort import Cohort
 from stratify.data.prepare.prepared import Prepared
 from stratify.evaluation.analysis import Study
 from stratify.evaluation.summary import Scorer
+from stratify.methods.subtyping.space import leading_scores
 from stratify.methods.subtyping.subtyper import Subtyper
 
 REPLICATION = "Do they replicate?"
@@ -29,6 +31,8 @@ SECTIONS = (
 
 # The two paragraphs of the report's answer: whether to believe the subtypes, and what they mean.
 VERDICT, MEANING = "verdict", "meaning"
+
+COMPONENTS, SPARE_COMPONENTS, PATIENTS_PER_COMPONENT = 20, 10, 4
 
 
 @dataclass(kw_only=True)
@@ -75,6 +79,24 @@ class SubtypeStudy(Study):
     def prepared_sample(self) -> Prepared:
         rows = self.scorer.space.rows
         return self.prepared if len(rows) == len(self.labels) else self.prepared.select(rows)
+
+    def components(self, omics: list[int]) -> Tensor:
+        """Principal components of the omics at these positions, for the sampled patients who have them all.
+
+        A filled-in omic would shift its patients. There are few enough components to fit a discriminant.
+        """
+        space = self.scorer.space
+        present, gram = space.present[:, omics].all(1), space.grams[omics].sum(0)
+        if (n := int(present.sum())) < 2:
+            return gram.new_zeros(n, 0)
+        count = min(max(COMPONENTS, self.k + SPARE_COMPONENTS), max(1, n // PATIENTS_PER_COMPONENT))
+        points = leading_scores(gram if present.all() else gram[present][:, present], count)
+        variances = points.square().sum(0)
+        return points[:, variances > 1e-5 * variances[0]]
+
+    @cached_property
+    def omic_components(self) -> list[Tensor]:
+        return [self.components([place]) for place in range(len(self.prepared.omics))]
 
     @property
     def sample_clause(self) -> str:

@@ -140,11 +140,14 @@ class SurvivalComparison(SurvivalScores):
         forest = NamedFigure("plot_forest", table=ratios[~repeats_reference], series="model")
         curves = survival_curves(self.outcome, self.unit, "subtype", self._p.removeprefix("permutation "))
         medians = f"Median survival{f' in {self.unit}' if self.unit else ''}, with its 95% interval"
+        pairs = "Log-rank tests of every pair." + ("p_permutation" in self.pairs) * (
+            " The adjusted p is from permutations, whose number limits how small it can be."
+        )
         details: Blocks = [
             text,
             Table(self.groups, f"{medians}. A dash means that the curve does not fall to one half.", self.k),
             Table(ratios, "Hazard ratios.", 2 * self.k),
-            Table(self.pairs, "Log-rank tests of every pair.", 45),
+            Table(self.pairs, pairs, 45),
         ]
         return [
             Caution(CROSS_FITTED) if self.is_cross_fitted else None,
