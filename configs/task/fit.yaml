@@ -6,4 +6,5 @@ defaults:
 task: fit
 k: auto
 patients: false # the saved model also keeps each training patient's id, subtype and similarity
+names: null # your own names for the subtypes: a list in their order, or names.2=Basal
 evidence: {}

@@ -28,6 +28,7 @@ class EvidenceSettings(Settings):
     """The settings of a task that weighs evidence. Which options `evidence` takes depends on the model."""
 
     seed: int
+    names: Any = None  # a list or a mapping, which `new_names` checks
     evidence: dict[str, Any] = field(default_factory=dict)
 
 

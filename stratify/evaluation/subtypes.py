@@ -1,6 +1,7 @@
 """Gather the evidence for a set of subtypes."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -44,7 +45,8 @@ from stratify.evaluation.evidence import Evidence
 from stratify.evaluation.options import EvidenceOptions
 from stratify.evaluation.summary import align_labels, known_labels
 from stratify.methods.subtype_model import SubtypeModel
-from stratify.methods.subtyping.subtyper import Subtyper
+from stratify.methods.subtyping.names import Names, new_names, with_names
+from stratify.methods.subtyping.subtyper import Subtyper, nameable
 
 __all__ = [
     "ANALYSES",
@@ -144,6 +146,7 @@ def evaluate_subtypes(
     model: SubtypeModel | None = None,
     prepared: Prepared | None = None,
     adjust: Sequence[str] = (),
+    names: Names | None = None,
     options: EvidenceOptions | None = None,
     analyses: Sequence[type[Analysis[SubtypeStudy]]] = (),
     progress: Callable[[str], None] | None = None,
@@ -152,7 +155,8 @@ def evaluate_subtypes(
 
     `labels` may be a `model`'s own, its predictions for new patients, or any other tool's. `prepared` is the
     cohort as that model prepared it, which is then not done again. Without either, `adjust` names clinical
-    columns to regress out of the omics. `analyses` run after those of `ANALYSES`.
+    columns to regress out of the omics. `names` replace the labels in the evidence, and leave `model` as it is.
+    `analyses` run after those of `ANALYSES`.
     """
     cohort, options = as_cohort(cohort), options or EvidenceOptions()
     check_options(cohort, options)
@@ -162,6 +166,11 @@ def evaluate_subtypes(
             f"The labels have {k:,} different values, and at most {MAX_SUBTYPES} subtypes can be evaluated. "
             "Check that the column holds subtypes, not ids or scores."
         )
+    if names is not None and model is not None:
+        names = new_names(nameable(model).subtypes_, names)
+        groups, model = groups.cat.rename_categories(names), copy(nameable(model)).rename(names)
+    elif names is not None:
+        groups = with_names(groups, names)
     if progress:
         progress("Scoring the subtypes")
     if prepared is None:

@@ -178,7 +178,7 @@ def test_the_survival_objective_finds_the_subtypes_that_decide_survival(prognost
 
 
 def test_cross_fitting_numbers_folds_alike_and_hides_a_patients_own_outcome(prognostic):
-    model = LearnedFusion(2, objective="survival", **QUICK).fit(prognostic)
+    model = LearnedFusion(2, objective="survival", **QUICK).fit(prognostic).rename(["b", "a"])
     held_out = model.cross_fit(prognostic)
     assert held_out.index.equals(prognostic.patients)
     assert held_out["fold"].value_counts().tolist() == [40] * 5

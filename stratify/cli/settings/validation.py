@@ -21,6 +21,7 @@ MAPPINGS = {
     "data.features": "OMIC=FILE",
     "data.top": "OMIC=N",
     "method.omic_weights": "OMIC=WEIGHT",
+    "names": "SUBTYPE=NAME",
     "label_names": "TOOL=NAME",
 }
 _SCALARS = {bool: "true or false", int: "a whole number", float: "a number", str: "a word"}

@@ -15,6 +15,7 @@ from stratify.data.wording import examples
 from stratify.errors import InputError
 from stratify.evaluation.benchmark.files import read_patient_table
 from stratify.evaluation.summary import align_labels
+from stratify.methods.subtyping.names import with_names
 
 _USUAL_NAMES = ("subtype", "cluster", "label")
 
@@ -31,6 +32,8 @@ def run_task(run: Run[TaskSettings]) -> dict[str, Any]:
         cohort = read_data(run)
         options = subtype_options(run.settings, cohort)
         labels = _read_labels(path, cohort, run.settings.column)
+        if run.settings.names is not None:
+            labels = with_names(labels, run.settings.names)
         adjust = run.settings.data["adjust"]
         title = f"Subtypes of {data_name(run.settings.data)} from {path.name}"
         metrics, notes = report_subtypes(

@@ -27,7 +27,8 @@ from stratify.evaluation.options import EvidenceOptions
 from stratify.methods.classifier import SubtypeClassifier
 from stratify.methods.estimator import Estimator
 from stratify.methods.risk.risk_model import RiskModel
-from stratify.methods.subtyping.subtyper import Subtyper
+from stratify.methods.subtyping.names import new_names
+from stratify.methods.subtyping.subtyper import Subtyper, nameable
 
 
 @dataclass(kw_only=True)
@@ -43,6 +44,8 @@ class TaskSettings(EvidenceSettings):
 def run_task(run: Run[TaskSettings]) -> dict[str, Any]:
     model = build_estimator(run.settings.as_config(), run.device, for_report=True)
     run = replace(run, settings=replace(run.settings, method=with_all_parameters(run.settings.method, model)))
+    if run.settings.names is not None and isinstance(k := nameable(model).n_clusters, int):
+        new_names(range(1, k + 1), run.settings.names)  # so that a mistake shows before a long fit
     if is_secondary_rank(run):
         train_on_secondary_rank(run, model)
         return {}
@@ -101,5 +104,7 @@ def _fit_and_save(run: Run[TaskSettings], output: Output, model: Estimator, coho
     with run.terminal.step(f"Fitting {run.settings.run_name()} to {len(cohort):,} patients on {run.device}"):
         prepared = model.prepare_training(cohort)
         fit_with_checkpoints(run, model, prepared, output)
+    if run.settings.names is not None:
+        nameable(model).rename(run.settings.names)
     model.save(output.staged / "model", patients=run.settings.patients)
     return prepared

@@ -28,6 +28,7 @@ from stratify.evaluation.summary import known_labels
 from stratify.methods.estimator import Estimator
 from stratify.methods.risk.risk_model import RiskModel
 from stratify.methods.subtype_model import SubtypeModel
+from stratify.methods.subtyping.subtyper import nameable
 from stratify.persistence.folder import load
 
 _SHOWN_PATIENTS = 10
@@ -50,9 +51,13 @@ def run_task(run: Run[TaskSettings]) -> dict[str, Any]:
         raise InputError(
             "A model uses the features that it was fitted on. Leave out data.features and data.top."
         )
-    with run.output(OUTPUT_NAMES) as output:
+    with run.output(OUTPUT_NAMES if settings.names is None else [*OUTPUT_NAMES, "model"]) as output:
         classes = [locate(name) for name in settings.classes]
         model: SubtypeModel | RiskModel = load(path, classes=classes, device=run.device)
+        if settings.names is not None:
+            nameable(model).rename(settings.names).save(
+                output.staged / "model", patients=hasattr(model, "labels_")
+            )
         prepared = _read_patients(run, model)
         if isinstance(model, SubtypeModel):
             patients, (metrics, notes) = _assign_subtypes(run, output.staged, model, prepared)

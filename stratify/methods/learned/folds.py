@@ -53,4 +53,5 @@ def held_out_subtypes(model: "LearnedFusion", data: Any) -> pd.DataFrame:
         )
 
     tables = cross_fit(template, prepared.cohort, folds, predict)
-    return pd.concat(tables.values()).assign(fold=folds).loc[prepared.patients]
+    table = pd.concat(tables.values()).assign(fold=folds).loc[prepared.patients]
+    return table.assign(subtype=model.in_order(table["subtype"].map(dict(enumerate(model.subtypes_, 1)))))

@@ -3,11 +3,12 @@
 from collections.abc import Collection, Sequence
 from copy import copy
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 import torch
+from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
 from stratify.data.clinical.groups import as_groups
@@ -21,6 +22,7 @@ from stratify.methods.estimator import refuse_y
 from stratify.methods.subtype_model import SubtypeModel, apply_predictor
 from stratify.methods.subtyping.assignment import labels_of_all
 from stratify.methods.subtyping.clustering import Clustering, ValuesOfK
+from stratify.methods.subtyping.names import Names, new_names
 from stratify.methods.subtyping.profiles import MAX_K, canonical_order, distinct_patients, largest_auto_k
 from stratify.methods.subtyping.space import Space
 from stratify.nn.discriminant import CALIBRATION_FOLDS, Discriminant
@@ -130,6 +132,33 @@ class Subtyper(SubtypeModel):
 
     def fit_predict(self, data: Any, y: None = None) -> pd.Series:
         return self.fit(data, y).labels_
+
+    def rename(self, names: Names) -> Self:
+        """Give the fitted subtypes your own names, by a list in their order or a dict from their present ones.
+
+        Nothing is fitted again. The subtypes keep their order, so labels and predictions become categorical.
+        """
+        check_is_fitted(self, "subtypes_")
+        new = new_names(self.subtypes_, names)
+        self.subtypes_ = pd.Index(new.values())
+        if self.centroids_ is not None:
+            self.centroids_ = copy(self.centroids_)
+            self.centroids_.subtypes_ = [new[subtype] for subtype in self.centroids_.subtypes_]
+        if hasattr(self, "labels_"):
+            self.labels_ = self.in_order(self.labels_.map(new))
+            self.labels_by_k_ = self.labels_by_k_.copy()
+            self.labels_by_k_[self.n_clusters_] = self.labels_
+        return self
+
+    def in_order(self, subtypes: pd.Series) -> pd.Series:
+        """Values of `subtypes_`, which sort as it does: numbers as they are, and names as categories."""
+        if pd.api.types.is_integer_dtype(self.subtypes_):
+            return subtypes
+        return subtypes.astype(object).astype(pd.CategoricalDtype(self.subtypes_))
+
+    def _calls(self, prepared: Prepared) -> pd.DataFrame:
+        calls = super()._calls(prepared)
+        return calls.assign(subtype=self.in_order(calls["subtype"]))
 
     def score(self, data: Any, y: None = None) -> float:
         """The mean silhouette of these patients' predicted subtypes; 0 if they all get the same one."""
@@ -259,6 +288,16 @@ class Subtyper(SubtypeModel):
         self.omic_weights_ = (
             None if weights is None else pd.Series(_array(weights).tolist(), list(landmarks.omics))
         )
+
+
+def nameable(model: object) -> Subtyper:
+    """The model, if `names` applies to it."""
+    if not isinstance(model, Subtyper):
+        raise InputError(
+            "names is for subtypes that a method finds. A classifier's are those of its clinical column, and a "
+            "risk model has none. Leave names out."
+        )
+    return model
 
 
 def _silhouettes(labels: dict[int, Tensor], prepared: Prepared) -> pd.Series:
