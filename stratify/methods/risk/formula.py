@@ -190,7 +190,7 @@ def _library(recipe: OmicRecipe) -> pd.DataFrame:
 
 def _coding(encoder: CovariateEncoder) -> pd.DataFrame:
     """How each encoded column comes from a clinical one. `levels` lists those of training, as JSON."""
-    rows = []
+    rows: list[tuple[Any, ...]] = []
     for column, kind in encoder.types_.items():
         levels, fills = encoder.levels_.get(column), encoder.fill_[column]
         known = json.dumps(levels, ensure_ascii=False) if levels else None

@@ -53,3 +53,6 @@ class DecisionCurves(Analysis[RiskStudy]):
                 for label, rows in self.table.groupby(level=0, sort=False)
             ),
         ]
+
+    def methods(self, cited: str) -> str:
+        return "Decision curves give the net benefit of treating the patients whose probability reaches a threshold."

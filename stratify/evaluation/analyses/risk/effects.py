@@ -41,7 +41,7 @@ class FeatureEffects(Analysis[RiskStudy]):
         label = "Log hazard ratio per standard deviation"
         draw = NamedFigure("plot_effects", table=shown, column="log_hazard_ratio", label=label)
         caption = "The fit on all training patients."
-        if is_covariate.any():
+        if effects.loc[is_covariate, "feature"].astype(str).str.contains("=").any():
             caption += " A level of a covariate is set against the commonest one."
         if not is_whole:
             caption += (

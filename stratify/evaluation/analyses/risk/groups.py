@@ -42,11 +42,11 @@ class RiskGroups(Analysis[RiskStudy]):
 
     def blocks(self) -> Blocks:
         table = self.table[["patients", "events"]].rename_axis("risk group")
-        table[f"median survival{f' ({self.unit})' if self.unit else ''}"] = _cells(self.table[MEDIAN])
-        table["hazard ratio"], table["p"] = _cells(self.table[RATIO]), self.table["p"]
-        caption = (
-            "Estimates with their 95% intervals. A dash marks what is not reached, or has no finite estimate."
+        table[f"median survival{f' ({self.unit})' if self.unit else ''}"] = _cells(
+            self.table[MEDIAN], "not reached"
         )
+        table["hazard ratio"], table["p"] = _cells(self.table[RATIO], "not estimable"), self.table["p"]
+        caption = "The risk groups, with 95% intervals. Hazard ratios are against the first."
         curves = survival_curves(
             self.outcome, self.unit, "risk group", describe_p(self.test) if self.test.df else ""
         )
@@ -75,8 +75,6 @@ def _hazard_ratios(outcome: pd.DataFrame) -> pd.DataFrame:
     return table[[*RATIO, "p"]]
 
 
-def _cells(estimates: pd.DataFrame) -> list[str]:
-    return [
-        format_value(row[0]) if pd.isna(row[1]) else "{} ({} to {})".format(*map(format_value, row))
-        for row in estimates.to_numpy()
-    ]
+def _cells(estimates: pd.DataFrame, unknown: str) -> list[str]:
+    texts = estimates.map(format_value).mask(estimates.isna(), unknown).to_numpy()
+    return [value if lower == unknown else f"{value} ({lower} to {upper})" for value, lower, upper in texts]

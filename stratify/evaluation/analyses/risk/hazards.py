@@ -145,7 +145,7 @@ def _covariates(study: RiskStudy, clinical: pd.DataFrame) -> list[str]:
 def _encode(clinical: pd.DataFrame, columns: list[str]) -> tuple[pd.DataFrame, dict[str, str]]:
     """The covariates in steps whose hazard ratios are easy to read, and what each ratio compares."""
     encoder = CovariateEncoder(columns).fit(clinical)
-    design, compared = encoder.transform(clinical), {}
+    design, compared = encoder.transform(clinical), dict[str, str]()
     for column, kind in encoder.types_.items():
         if kind == "categorical":
             reference, *levels = encoder.levels_[column]

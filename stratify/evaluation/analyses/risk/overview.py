@@ -62,4 +62,6 @@ class Overview(Analysis[RiskStudy]):
                 "within folds, and the variances of the model's scores were doubled to allow for the folds' shared "
                 "training data."
             )
+        if self.validated and self.model.strata is not None:
+            text += f" All scores and tests were stratified by {self.model.strata}."
         return text

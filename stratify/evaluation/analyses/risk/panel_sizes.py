@@ -48,7 +48,8 @@ class PanelSizes(Analysis[RiskStudy]):
     def blocks(self) -> Blocks:
         draw = NamedFigure("plot_panel_sizes", table=self.table, chosen=self.chosen)
         caption = (
-            "Out-of-fold C-index by the number of features, which were chosen inside each fold. The filled point "
-            "is this model. Picking the best size from this plot makes its figure optimistic."
+            "Out-of-fold C-index by the number of features, which were chosen inside each fold. Any covariates "
+            "are in every model, and the filled point is this one. Picking the best size from this plot makes its "
+            "figure optimistic."
         )
         return [Plot("panel_sizes", draw, caption, (2.8, 1.9))]

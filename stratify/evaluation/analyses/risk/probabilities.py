@@ -113,10 +113,13 @@ class Probabilities(Analysis[RiskStudy]):
         means = join(
             f"{integrate(values):.3f} ({CURVE_NAMES[name].lower()})" for name, values in self.brier.items()
         )
+        bins = "Groups of patients with like predictions. On the diagonal, the predictions are right."
+        if len(self.calibration) and self.calibration["observed"].isna().any():
+            bins += " A group is left out at a time that its follow-up does not reach."
         calibration = Plot(
             "calibration",
             NamedFigure("plot_calibration", table=self.calibration),
-            "Groups of patients with like predictions. On the diagonal, the predictions are right.",
+            bins,
             (2.3, 2.3),
         )
         brier = Plot(

@@ -124,7 +124,7 @@ class ClinicalGain(Analysis[RiskStudy]):
     @classmethod
     def run(cls, study: RiskStudy) -> Self | None:
         ranking = study.result(Ranking)
-        return ranking and cls(ranking)
+        return None if ranking is None else cls(ranking)
 
     def answer(self) -> list[Text]:
         table, baseline = self.ranking.concordance, self.ranking.model.clinical_model_
