@@ -32,10 +32,10 @@ MIN_LOG_EXPRESSION_MAXIMUM = 6
 MIN_LIBRARY_FEATURES = 10  # the total of fewer features reflects their biology, not sequencing depth
 NORMALISED_DEPTH_SD = 0.05  # log2 totals that vary less than this were normalised, and show no depth
 COLUMNS = ["test", "p", "strength", "persistence"]
-# No statistic can tell a batch from a diagnosis that coincides with the subtypes. These say that they are the latter.
+# No statistic can tell a batch from a trait of the disease that coincides with the subtypes. These name such traits.
 DIAGNOSIS_NAME = re.compile(
     r"sub ?(type|group)|histolog|diagnos|(cancer|tumou?r|disease|cell) ?type|clust|pam ?50|karyotype|mutat|mutant"
-    r"|\b(label|class|cancer|disease|grade|stage|who|fab|cms|er|pr|her ?2|idh ?\d?|msi|hpv|ebv|ighv|cimp)\b"
+    r"|\b(age|label|class|cancer|disease|grade|stage|who|fab|cms|er|pr|her ?2|idh ?\d?|msi|hpv|ebv|ighv|cimp)\b"
 )
 
 

@@ -189,5 +189,5 @@ def _describe_groups(groups: list[list[Any]], k: int) -> str:
 def _named(subtypes: list[Any]) -> str:
     """'subtypes 1 and 2', or 'Basal and Her2'."""
     if len(subtypes) > 1 and all(subtype_name(subtype) != str(subtype) for subtype in subtypes):
-        return f"subtypes {join(subtypes)}"
+        return f"subtypes {join(subtypes, 20)}"
     return join(map(subtype_name, subtypes))

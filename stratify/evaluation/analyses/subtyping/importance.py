@@ -62,7 +62,7 @@ class Importance(Analysis[SubtypeStudy]):
         omics = self.omics
         if len(omics) < 2 or self.recognised - self.by_guessing < MIN_GAIN * (1 - self.by_guessing):
             return []
-        needed = omics[(omics["lost"] >= MIN_LOSS) & (omics["p"] <= LEVEL)]
+        needed = omics[(omics["lost"] >= MIN_LOSS) & (omics["p"] <= LEVEL / len(omics))]
         if needed.empty:
             return [
                 f"No one omic is clearly needed: {self.recognised:.0%} of patients can be assigned their subtype "
