@@ -131,6 +131,10 @@ class SubtypeEvidence(Evidence):
         return found.calls if (found := self.result(Heatmaps)) else pd.DataFrame()
 
     @property
+    def pathway_matrices(self) -> tuple[pd.DataFrame, pd.DataFrame] | None:
+        return found.matrices() if (found := self.result(Pathways)) else None
+
+    @property
     def tracks(self) -> pd.DataFrame:
         return found.tracks if (found := self.result(ClinicalAssociation)) else pd.DataFrame()
 
