@@ -1,6 +1,6 @@
 """The accuracy figures of docs/learned-fusion.md. STRATIFY_SHARED names the folder that holds cohorts/.
 
-python scripts/learned_accuracy.py private | labelled | nuisance | survival | shuffled
+python scripts/learned_accuracy.py private | nuisance | survival | shuffled
 """
 
 import argparse
@@ -24,6 +24,7 @@ from stratify.evaluation.statistics.survival import logrank, with_groups
 from stratify.evaluation.summary import Scorer, score_labels
 from stratify.methods.learned.learned_fusion import LearnedFusion
 from stratify.methods.subtyping.icluf import ICluF
+from stratify.methods.subtyping.stratifier import Stratifier
 from stratify.methods.subtyping.subtyper import Subtyper
 
 LABELLED = ("acc", "esca", "sarc", "thym", "uvm", "brca_jive", "kidney")
@@ -55,16 +56,13 @@ def private(seed: int) -> Rows:
         strength=rng.uniform(2, 10),
         seed=seed,
     )
-    models = {"icluf": ICluF(k), "learned": LearnedFusion(k), "no screen": LearnedFusion(k, screen=False)}
+    models = {
+        "icluf": ICluF(k),
+        "auto": Stratifier(k),
+        "learned": LearnedFusion(k),
+        "no screen": LearnedFusion(k, screen=False),
+    }
     yield {"cohort": f"generated {seed}", **aris(cohort, models)}
-
-
-def labelled(seed: int) -> Rows:
-    for name in LABELLED:
-        cohort = load(name)
-        k = known_k(cohort) or 2
-        models = {"icluf": ICluF(k, random_state=seed), "learned": LearnedFusion(k, random_state=seed)}
-        yield {"cohort": name, **aris(cohort, models)}
 
 
 def nuisance(seed: int) -> Rows:
@@ -79,7 +77,11 @@ def nuisance(seed: int) -> Rows:
         }
         k = known_k(cohort) or 2
         learned = LearnedFusion(k, random_state=seed)
-        models = {"icluf": ICluF(k, random_state=seed), "learned": learned}
+        models = {
+            "icluf": ICluF(k, random_state=seed),
+            "auto": Stratifier(k, random_state=seed),
+            "learned": learned,
+        }
         scores = aris(Cohort(cohort.omics | added, cohort.clinical), models)
         assert learned.omic_weights_ is not None
         yield {"cohort": name, "weight of both": learned.omic_weights_[list(added)].sum(), **scores}
@@ -122,7 +124,7 @@ def shuffled(seed: int) -> Rows:
 def main() -> None:
     parts = {
         part.__name__: (part, repeats)
-        for part, repeats in [(private, 15), (labelled, 3), (nuisance, 1), (survival, 6), (shuffled, 40)]
+        for part, repeats in [(private, 15), (nuisance, 1), (survival, 6), (shuffled, 40)]
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=parts)

@@ -1,9 +1,8 @@
-"""The subtyping figures in docs/benchmarks.md that `task=benchmark` does not give.
+"""The figures on robustness in docs/benchmarks.md that `task=benchmark` does not give.
 
-python scripts/subtype_accuracy.py held_out|robustness, with the cohorts in $STRATIFY_SHARED/cohorts.
+python scripts/subtype_accuracy.py, with the cohorts in $STRATIFY_SHARED/cohorts.
 """
 
-import argparse
 import os
 from itertools import combinations
 from pathlib import Path
@@ -18,13 +17,6 @@ import stratify
 from stratify.data.cohort import Cohort
 
 LABELLED = ["acc", "esca", "sarc", "thym", "uvm", "brca_jive", "kidney"]
-RELATED_TYPES = {
-    "gut": ["COAD", "READ", "STAD", "ESCA"],
-    "squamous": ["HNSC", "LUSC", "CESC", "BLCA"],
-    "gynaecological": ["UCEC", "UCS", "CESC"],
-    "hepatobiliary": ["LIHC", "CHOL", "PAAD"],
-    "thoracic": ["LUAD", "LUSC", "MESO", "THYM"],
-}
 DRAWS = 30
 
 
@@ -44,23 +36,6 @@ def ari(cohort: Cohort, labels: pd.Series) -> float:
 
 def known_k(cohort: Cohort) -> int:
     return min(known_labels(cohort).nunique(), 5)
-
-
-def held_out() -> pd.DataFrame:
-    pancan = read("pancan")
-    cohorts = {name: read(name) for name in ("cll", "amlsg", "cptac_ucec")}
-    cohorts |= {name: pancan.where({"label": types}) for name, types in RELATED_TYPES.items()}
-    methods = {"auto": stratify.Stratifier, "icluf": stratify.ICluF, "snf": stratify.SNF}
-    table = pd.DataFrame(
-        {
-            name: {
-                key: ari(cohort, method(known_k(cohort)).fit_predict(cohort))
-                for key, method in methods.items()
-            }
-            for name, cohort in cohorts.items()
-        }
-    )
-    return table.assign(mean=table.mean(axis=1))
 
 
 def robustness() -> pd.DataFrame:
@@ -110,7 +85,4 @@ def robustness_on(cohort: Cohort, method: Any, rng: np.random.Generator) -> dict
 
 
 if __name__ == "__main__":
-    studies = {"held_out": held_out, "robustness": robustness}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("study", choices=studies)
-    print(studies[parser.parse_args().study]().round(3).to_string())
+    print(robustness().round(3).to_string())

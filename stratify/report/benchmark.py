@@ -26,6 +26,8 @@ _PANELS = {
 _HEADINGS = {
     "k": "K",
     "mean_ari": "mean ARI",
+    "ari_difference": "less the first method's",
+    "ari_difference_se": "paired standard error",
     "median_minus_log10_p": "median -log10 p",
     "mean_capped_minus_log10_p": "mean -log10 p (max 4)",
     "mean_c_index": "mean C",
@@ -34,7 +36,13 @@ _HEADINGS = {
     "mean_balanced_accuracy": "balanced accuracy",
     "median_seconds": "seconds",
 }
-_DETAILS = ["median_minus_log10_p", "mean_capped_minus_log10_p", "median_c_index"]
+_DETAILS = [
+    "ari_difference",
+    "ari_difference_se",
+    "median_minus_log10_p",
+    "mean_capped_minus_log10_p",
+    "median_c_index",
+]
 _PANEL_GAP = 0.04
 
 
@@ -131,7 +139,8 @@ def benchmark_report(table: pd.DataFrame, settings: Mapping[str, Any] | None = N
         ],
         methods=(
             "Subtypes are scored by the adjusted Rand index (ARI) against known labels and by a permutation "
-            "log-rank test. K = labels is the number of known labels, at most 5. Risk models are fitted on "
+            "log-rank test. K = all_labels is the number of known labels, and K = labels the same but at most 5. "
+            "Risk models are fitted on "
             "half of the patients, and scored on the other half by Harrell's C and the score test of a Cox "
             "regression. Classifiers are scored on such halves by balanced accuracy. "
             "A test is significant at p < 0.05, with no correction for the number of tests; with "
@@ -145,7 +154,12 @@ def _scores(table: pd.DataFrame) -> pd.DataFrame:
     """The cohorts' scores, with the figure's row and colour for each."""
     scores = by_cohort(table[table["error"].isna()])
     fixed = name_fixed_ks(scores["k"][scores["k"].str.isdigit()])
-    names = {"auto": "own K", "labels": "K = known labels", "": "half splits"}
+    names = {
+        "auto": "own K",
+        "labels": "K = known labels",
+        "all_labels": "K = all known labels",
+        "": "half splits",
+    }
     subset = (", " + scores["omics"]).where(scores["omics"] != ALL_OMICS, "")
     return scores.assign(row=scores["method"] + subset, setting=scores["k"].map(names).fillna(f"K = {fixed}"))
 

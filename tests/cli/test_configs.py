@@ -58,7 +58,7 @@ def test_a_users_own_experiment_is_found(cli, place, flags):
     cli.write_config(f"{place}/experiment/mine.yaml", EXPERIMENT)
     config = cli.config(*flags, "experiment=mine", "k=4")
     assert (config["method"]["name"], config["out"]) == ("snf", "results/k4")
-    assert "icluf_paper, mine, scfa_paper" in cli.error(*flags, "experiment=mien")
+    assert "icluf_paper, known_subtypes, mine, scfa_paper" in cli.error(*flags, "experiment=mien")
 
 
 def test_a_group_inside_a_group_is_chosen_by_its_path(cli):

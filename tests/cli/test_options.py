@@ -58,7 +58,7 @@ def test_every_task_config_names_itself_and_has_a_type_for_each_option(task):
     [("icluf_brca", 4), ("icluf_paper", 30 * 4 * 4), ("scfa_paper", 30 * 4), ("scfa_risk_paper", 30 * 20)],
 )
 def test_every_experiment_config_plans_its_cells(experiment, n_cells):
-    assert len(group_choices("experiment")) == 4
+    assert len(group_choices("experiment")) == 5
     jobs = plan_jobs(settings_of(f"experiment={experiment}"), Configs()).jobs
     assert len({key for job in jobs.values() for key in job.cells}) == n_cells
 

@@ -26,7 +26,7 @@ def test_the_score_test_agrees_with_r():
 
 
 def test_known_k_is_at_most_five(cohort):
-    assert known_k(cohort) == 5
+    assert known_k(cohort) == 5 < known_k(cohort, None)
     assert known_k(cohort.where({"label": ["type 1", "type 2"]})) == 2
     assert known_k(cohort.where({"label": "type 1"})) is None
 
@@ -100,3 +100,17 @@ def test_every_cohort_counts_once_in_a_summary():
     }
     expected = pd.DataFrame(expected, pd.Index(["2", "3", "2, 3"], name="k"))
     pd.testing.assert_frame_equal(summary[list(expected)], expected, check_dtype=False)
+
+
+def test_differences_in_ari_are_paired_by_cohort():
+    aris = {"first": [0.1, 0.5, 0.9, 0.3], "second": [0.2, 0.7, 0.9]}
+    rows = [
+        {"method": method, "cohort": cohort, "k": "auto", "ari": ari}
+        for method, values in aris.items()
+        for cohort, ari in zip("abcd", values, strict=False)
+    ]
+    summary = summarize(tidy_table(rows)).set_index("method")[["ari_difference", "ari_difference_se"]]
+    assert (
+        summary.loc["second"].tolist() == pytest.approx([0.1, 0.1 / 3**0.5])
+        and summary.loc["first"].isna().all()
+    )

@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -239,3 +240,16 @@ def test_the_documented_stages_train_save_and_load(cohort, tmp_path, monkeypatch
     assert names["loaded"].fit(cohort).history_.equals(model.history_)
     with pytest.raises(InputError, match="custom class"):
         stratify.load("model")
+
+
+def test_a_refit_estimates_the_weights_from_its_own_patients():
+    first = make_private_factor_cohort(150, 3)
+    model = LearnedFusion(3, max_epochs=1).fit(first)
+    before = model.network_.encoders[0][0].relevance.clone()
+    # Here the last features carry the subtypes, so the fit's weights would hide them.
+    mirrored = {
+        name: table.iloc[:, ::-1].set_axis(table.columns, axis=1) for name, table in first.omics.items()
+    }
+    prepared = replace(model.prepare(first), omics=LearnedFusion().prepare_training(mirrored).omics)
+    assert adjusted_rand_score(first.clinical["label"], model.recluster(prepared, [3], seed=0)[0]) > 0.9
+    assert torch.equal(model.network_.encoders[0][0].relevance, before)

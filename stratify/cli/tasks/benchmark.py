@@ -26,6 +26,7 @@ from stratify.report.benchmark import benchmark_report, caveats, readable_summar
 from stratify.report.tables import write_table
 
 _CELLS = "cells.json"
+_NAMED_KS = ("auto", "labels", "all_labels")
 
 
 @dataclass(kw_only=True)
@@ -41,8 +42,8 @@ class TaskSettings(Settings):
     label_names: dict[Any, Any] | None = None
 
     def __post_init__(self) -> None:
-        if not self.k or any(k < 2 if isinstance(k, int) else k not in ("auto", "labels") for k in self.k):
-            raise InputError(f"k={self.k}: list whole numbers from 2, auto, or labels.")
+        if not self.k or any(k < 2 if isinstance(k, int) else k not in _NAMED_KS for k in self.k):
+            raise InputError(f"k={self.k}: list whole numbers from 2, auto, labels or all_labels.")
         if min(self.seed, default=-1) < 0:
             raise InputError(f"seed={self.seed}: list whole numbers from 0.")
         if self.splits < 1:
@@ -156,7 +157,7 @@ def _cohorts(settings: TaskSettings) -> dict[str, Config]:
         parent = Path(data["path"]).expanduser()
         entries = sorted(path for path in parent.iterdir() if not path.name.startswith("."))
         folders = [path.name for path in entries if path.is_dir()]
-        if unknown := [name for name in names if name not in folders]:
+        if unknown := [name for name in names if not (parent / name).is_dir()]:
             raise InputError(f"{parent} has no folder {unknown[0]}. It has: {', '.join(folders) or 'none'}.")
         if names or (folders and len(folders) == len(entries)):
             return {name: {**data, "path": str(parent / name)} for name in names or folders}

@@ -43,7 +43,7 @@ class _BenchmarkJob:
         if config.get("each_omic") and len(whole.omics) > 1:
             self.cohorts |= {name: whole.select_omics([name]) for name in whole.omics}
         self.tools = read_tool_labels(Path(config["labels"]), whole) if "labels" in config else []
-        self.known_k = known_k(whole)
+        self.known_ks = {"labels": known_k(whole), "all_labels": known_k(whole, None)}
         self.scorer = cache(self._scorer)
         self.screened = cache(lambda: screened(whole))
         self.caveat = BRCA_CAVEAT if BRCA_CAVEAT in whole.notes else None
@@ -81,7 +81,7 @@ class _BenchmarkJob:
 
     def _k(self, cell: Cell) -> int | str | None:
         """None where k=labels meets a cohort without labels. The cell of a risk method has no K."""
-        return self.known_k if cell.get("k") == "labels" else cell.get("k", "auto")
+        return self.known_ks.get(cell.get("k", ""), cell.get("k", "auto"))
 
     def _score(self, cell: Cell, omics: str) -> dict[str, Any]:
         model = build_estimator({**self.config, "k": self._k(cell), "seed": cell["seed"]}, self.device)

@@ -27,11 +27,11 @@ MAX_KNOWN_K = 5
 _MAX_REPEATED_SECONDS = 60
 
 
-def known_k(cohort: Cohort) -> int | None:
-    """The number of known labels, at most 5; None for a cohort without them."""
+def known_k(cohort: Cohort, limit: int | None = MAX_KNOWN_K) -> int | None:
+    """The number of known labels, at most `limit`; None for a cohort without them."""
     known = known_labels(cohort)
     count = 0 if known is None else known.nunique()
-    return min(count, MAX_KNOWN_K) if count > 1 else None
+    return min(count, limit or count) if count > 1 else None
 
 
 def score_subtyper(model: Subtyper, scorer: Scorer) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import pandas as pd
 SIGNIFICANCE = 0.05
 EVIDENCE_CAP = 4
 ALL_OMICS = "all"
-# The columns of the tidy table. `k` is what was asked for: a number, auto or labels.
+# The columns of the tidy table. `k` is what was asked for: a number, auto, labels or all_labels.
 COLUMNS = {
     "method": "object",
     "cohort": "object",
@@ -20,6 +20,7 @@ COLUMNS = {
     "fowlkes_mallows": "float64",
     "silhouette": "float64",
     "logrank_p": "float64",
+    "logrank_p_asymptotic": "float64",
     "c_index": "float64",
     "c_index_clinical": "float64",
     "cox_p": "float64",
@@ -63,15 +64,23 @@ def by_cohort(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def summarize(table: pd.DataFrame) -> pd.DataFrame:
-    """A row for each method and K, in which every cohort counts once, and one for all the fixed K together."""
+    """A row for each method and K, in which every cohort counts once, and one for all the fixed K together.
+
+    `ari_difference` is a method's ARI less the first method's, over the cohorts that both have.
+    """
     cohorts = by_cohort(table)
+    is_first, keys = cohorts["method"] == cohorts["method"].iloc[0], ["omics", "k", "cohort"]
+    first = cohorts[keys].merge(cohorts[is_first], "left", keys)["ari"]
+    cohorts["ari_difference"] = (cohorts["ari"] - first).mask(is_first)
     cohorts["cohort"] = cohorts["cohort"].where(cohorts["scored"] > 0)
     fixed = cohorts[cohorts["k"].str.isdigit()]
     if fixed["k"].nunique() > 1:
-        cohorts = pd.concat([cohorts, fixed.assign(k=name_fixed_ks(fixed["k"]))])
+        cohorts = pd.concat([cohorts, fixed.assign(k=name_fixed_ks(fixed["k"]), ari_difference=np.nan)])
     summary = cohorts.groupby(_SETTING, sort=False).agg(
         cohorts=("cohort", "nunique"),
         mean_ari=("ari", "mean"),
+        ari_difference=("ari_difference", "mean"),
+        ari_difference_se=("ari_difference", "sem"),
         tests=("significant", "count"),
         significant=("significant", lambda shares: shares.sum(min_count=1)),
         median_minus_log10_p=("minus_log10_p", "median"),

@@ -1,7 +1,7 @@
 """iCluF with trained feature weights, omic weights and kernels."""
 
 from collections.abc import Mapping, Sequence
-from copy import deepcopy
+from copy import copy, deepcopy
 from functools import partial
 from os import PathLike
 from typing import Any
@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from stratify.data.prepare.prepared import Prepared
 from stratify.data.replicates import replicate_notes
 from stratify.errors import InputError, positive_number, whole_number
-from stratify.functional.sampling import fork
+from stratify.functional.sampling import fork, sample_rows, seeded_generator
 from stratify.methods.learned.folds import held_out_subtypes
 from stratify.methods.learned.stages import (
     Encoders,
@@ -26,6 +26,7 @@ from stratify.methods.learned.stages import (
     trainable_network,
 )
 from stratify.methods.learned.start import (
+    MAX_SAMPLE,
     Sample,
     hold_out,
     prognosis,
@@ -225,6 +226,19 @@ class LearnedFusion(FusionSubtyper):
 
     def _agreement(self, sample: Sample, share: float) -> Relevance | None:
         return agreement_relevance(sample.omics, sample.present) if self.screen and share < 1 else None
+
+    def recluster(self, prepared: Prepared, ks: Sequence[int], *, seed: int) -> Tensor:
+        """Weights from agreement are estimated again, from these patients. What gradients trained is kept."""
+        refit = copy(self)
+        has_all = len(prepared.omics) == len(self.network_.encoders)
+        if has_all and self.screen and self.history_ is not None and not self.saw_survival_:
+            rows = sample_rows(len(prepared.patients), MAX_SAMPLE, seeded_generator(seed))
+            sample = Sample(
+                [values[rows] for values in prepared.omics.values()], prepared.present[rows], None, rows
+            )
+            refit.network_ = deepcopy(self.network_)
+            set_relevance(refit.network_, self._agreement(sample, 0), sample)
+        return FusionSubtyper.recluster(refit, prepared, ks, seed=seed)
 
     def build_network(self, prepared: Prepared) -> FusionNetwork:
         trained = list(self.preprocessor_.recipes_)
