@@ -262,6 +262,15 @@ def test_ranks_move_each_patient_alone_onto_the_training_scale(expression, rng):
     assert moved(np.sqrt(new)).equals(found)
 
 
+def test_offsets_of_a_platform_do_not_swamp_steady_features(rng):
+    spreads = np.repeat([0.1, 1.0], 200)
+    logs = frame(rng.normal(rng.normal(9, 2, 400), spreads, (50, 400)))
+    preprocessor, _ = fitted(Cohort({"mrna": logs}))
+    new = preprocessor.transform(Cohort({"mrna": logs + rng.normal(0, 1, 400)}), standardize="patient")
+    squares = ((as_frame(new, "mrna") - logs.mean()) / spreads).pow(2).mean()
+    assert 0.7 < squares[:200].mean() < 1.3 and 0.7 < squares[200:].mean() < 1.3
+
+
 def test_ranks_are_refused_where_only_one_side_is_centred(expression):
     logs, _ = expression
     scores = (logs - logs.mean()) / logs.std()

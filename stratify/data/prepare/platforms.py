@@ -18,6 +18,8 @@ MIN_NEGATIVE = 0.3  # of centred values. One subtype of a centred cohort has lev
 # In standard deviations of all of a patient's values. Another cancer on the same platform stays under 0.17 in
 # shape and 0.9 in shift, and arrays differ from sequencing by over 0.3 in shape.
 MAX_SHAPE, MAX_SHIFT = 0.22, 1.0
+# The offsets of real platforms, as a share of the variance of all values. A patient beyond it stays unusual.
+MAX_NOISE = 0.8
 _NORMAL_SCORES = np.array([NormalDist().inv_cdf((i + 0.5) / 8) for i in range(8)])
 
 
@@ -38,6 +40,21 @@ class Reference:
     is_logged_here: bool  # the unit of such values has been checked already
 
     def to_training_scale(self, values: np.ndarray) -> np.ndarray:
+        """Move each of the (n, p) patients alone by rank, and give each feature its training spread.
+
+        A platform adds an offset to every feature, which would swamp the steady ones. How much farther the patient
+        lies from the training mean than training patients do gives the variance of those offsets.
+        """
+        moved = self._by_rank(values)
+        for row in moved:
+            known = ~np.isnan(row)
+            mean, variance = self.mean[known], self.spread[known] ** 2
+            excess = np.mean((row[known] - mean) ** 2) - variance.mean()
+            noise = np.clip(excess, 1e-30, MAX_NOISE * (mean.var() + variance.mean()))
+            row[known] = mean + (row[known] - mean) * np.sqrt(variance / (variance + noise))
+        return moved
+
+    def _by_rank(self, values: np.ndarray) -> np.ndarray:
         """Quantile normalisation of each of the (n, p) patients alone, over the features that it has."""
         draws = self.mean[:, None] + self.spread[:, None] * (_NORMAL_SCORES / _NORMAL_SCORES.std())
         order = draws.argsort(axis=None)
@@ -65,7 +82,7 @@ class Reference:
             or _level_share(self.mean[shared], self.spread[shared]) < WITH_LEVELS
         ):
             return
-        moved = self.to_training_scale(values)
+        moved = self._by_rank(values)
         change, unit = values - moved, np.maximum(np.nanstd(moved, axis=1), 1e-12)
         shape, shift = np.nanstd(change, axis=1) / unit, np.abs(np.nanmean(change, axis=1)) / unit
         shift *= not self.is_logged_here
@@ -85,7 +102,7 @@ class Reference:
         shared = ~np.isnan(values).all(axis=0)
         trained = _level_share(self.mean[shared], self.spread[shared])
         negative = np.count_nonzero(values < 0) / np.count_nonzero(~np.isnan(values))
-        moved = self.to_training_scale(values)[:, shared]
+        moved = self._by_rank(values)[:, shared]
         given = _level_share(np.nanmean(moved, 0), np.nanstd(moved, 0)) if len(values) >= 10 else 0
         if shared.sum() < MIN_TO_RANK:
             reason = f"ranks need {MIN_TO_RANK} of the model's features, and it has {shared.sum()}"

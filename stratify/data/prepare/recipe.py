@@ -253,12 +253,12 @@ class OmicRecipe:
         )
         off = np.concatenate([off_scale(values[rows], training) for rows in row_blocks(values)])
         if off.mean() > 0.5:
-            way = "standardize=True, which needs a whole cohort" if self._reference.is_centred else BY_PATIENT
             raise InputError(
                 f"{source} is on another scale than in training: its values run from {np.nanmin(values):.4g} "
                 f"to {np.nanmax(values):.4g}, and the model's {self.name} ({self.kind_}) ran from "
                 f"{self.minimum_:.4g} to {self.maximum_:.4g}. Give the values in the training form or, if "
-                f"they come from another platform, set {way}."
+                f"they come from another platform, set {BY_PATIENT}. Where one side holds z-scores, "
+                "set standardize=True."
             )
         # Scaling to the library size would make logged values pass for an ordinary patient's counts.
         if self.kind_ == "counts" and (logged := patients[off][(values[off] % 1 > 0).any(axis=1)]).size:
