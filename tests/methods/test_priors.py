@@ -83,7 +83,7 @@ def tcga(serve, tmp_path, monkeypatch):
 
 def test_a_prior_helps_a_small_cohort_and_the_risks_without_it_are_kept(prior, alone):
     model = clone(stratify.CoxRisk(priors=[prior])).fit(SMALL)
-    assert model.score(TEST) > alone.score(TEST) + 0.05 and model.members_.loc["prior 1", "weight"] > 0.3
+    assert model.score(TEST) > alone.score(TEST) + 0.05 and model.members_.loc["prior 1", "weight"] > 0.2
     assert np.allclose(model.log_risk_without_priors(model.prepare(TEST)), np.log(alone.predict(TEST)))
     explained = model.explain(TEST).groupby("patient")["contribution"].sum()
     assert np.allclose(explained[TEST.patients], np.log(model.predict(TEST)))

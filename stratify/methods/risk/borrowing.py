@@ -20,13 +20,14 @@ from stratify.errors import InputError
 from stratify.methods.risk.cox_members import spread
 from stratify.methods.risk.cox_stack import Borrowed
 from stratify.methods.risk.prior import TCGA, Prior, refuse_patients, refuse_seen_patients
-from stratify.methods.risk.risk_model import LEAST_SPREAD, RiskModel
+from stratify.methods.risk.risk_model import RiskModel
 from stratify.persistence.folder import load
 
 # Log hazard ratios per standard deviation of a score.
 LARGEST_START, LEAST_SD, TCGA_SPREAD = 0.3, 0.05, 0.4
 TCGA_GENE_EFFECT = 0.1  # per unit of a gene's Wald statistic
-HALF_CREDIBLE_Z, LEAST_CREDIBILITY = 3.0, 0.02
+HALF_CREDIBLE_Z, LEAST_TRUST = 3.0, 0.02
+COHERENCE_RANGE = (0.5, 0.85)  # shares of the expected variance at which trust is none, and full
 _PROBES_PER_BLOCK = 512
 
 
@@ -66,31 +67,42 @@ def borrow(
 ) -> Borrowed:
     """Apply the priors to the (n, p) scaled omics, whose features have these (p,) deviations.
 
-    Few events cannot tell whether a score helps, so its weight starts from what is known without them. A score
-    that varies less here than where it was fitted has lost its genes, or the way in which they vary together.
+    Few events cannot tell whether a score helps, so its weight starts from what is known without them.
     """
-    n = len(prepared.patients)
-    weights = scaled[0].new_zeros(len(priors), sum(map(len, deviations)), dtype=torch.float64)
+    n, widths = len(prepared.patients), [len(deviation) for deviation in deviations]
+    weights = scaled[0].new_zeros(len(priors), sum(widths), dtype=torch.float64)
     scores, (size, trust) = weights.new_zeros(n, len(priors)), weights.new_zeros(2, len(priors))
     for row, prior in enumerate(priors):
-        effects, here, there = _shared_effects(prior, prepared, notes), 0.0, 0.0
-        columns = weights[row].split([len(each) for each in deviations])
-        for table, x, deviation, own, has in zip(
-            prepared.omics, scaled, deviations, columns, prepared.present.T, strict=True
-        ):
+        effects, here, there = _shared_effects(prior, prepared, notes), [], []
+        omics = zip(prepared.omics, scaled, deviations, prepared.present.T, strict=True)
+        for (table, x, deviation, has), own in zip(omics, weights[row].split(widths), strict=True):
             if table in effects:
                 omic, values = effects[table]
                 own.copy_((own.new_tensor(values) / deviation).where(deviation > 0, 0))
                 scores[:, row] += (score := x @ own.to(x))
-                here += spread(score, has)
-                there += prior.spreads.get(omic, spread(score, has))
-        size[row], trust[row] = min(here, there), prior.credibility * min(1, here / max(there, LEAST_SPREAD))
+                here.append((spread(score, has), np.linalg.norm(values)))
+                there.append((prior.spreads.get(omic, np.nan), np.linalg.norm(prior.effects[omic])))
+        size[row], trust[row] = _size_and_trust(np.array(here), np.array(there), prior.credibility)
     deviation = scores.square().mean(0).sqrt()
     unit = deviation.reciprocal().where(deviation > 1e-12, 0)
     # Priors overlap, so that their weights grow more slowly than their number.
     size_of_each = trust / trust.sum().clamp_min(1).sqrt()
     mean, sd = size_of_each * size.clamp_max(LARGEST_START), (size_of_each * size / 3).clamp_min(LEAST_SD)
     return Borrowed(weights * unit[:, None], scores * unit, mean, sd)
+
+
+def _size_and_trust(here: np.ndarray, there: np.ndarray, credibility: float) -> tuple[float, float]:
+    """A score's spread, and how far to believe it, from each omic's spread and length of effects, (V, 2).
+
+    Genes that vary together give a score more variance than their effects alone would. If that excess is gone
+    in this cohort, the genes mean something else here. A third of it, on a log scale, is expected to go.
+    """
+    (size, length), (size_there, length_there) = (
+        np.linalg.norm(each, axis=0) + 1e-12 for each in (here, there)
+    )
+    kept = (size / length) ** 2 / (size_there / length_there) ** (4 / 3)
+    trust = credibility * np.interp(np.fmin(kept, 1), COHERENCE_RANGE, (0, 1))
+    return float(np.fmin(size, size_there)), max(float(trust), LEAST_TRUST)
 
 
 def _published(cancer: str | None) -> list[Prior]:
@@ -134,7 +146,7 @@ def _of_model(name: str, given: Any, prepared: Prepared, notes: list[str]) -> Pr
         effects={omic: each[each != 0] if each.any() else each for omic, each in effects.items()},
         binary=[omic for omic, recipe in recipes.items() if recipe.kind_ == "binary"],
         spreads=dict(model.omic_spreads_),
-        credibility=max(z**4 / (z**4 + HALF_CREDIBLE_Z**4), LEAST_CREDIBILITY),
+        credibility=z**4 / (z**4 + HALF_CREDIBLE_Z**4),
         fingerprints=np.unique(np.concatenate([model.fingerprints_, *(prior.fingerprints for prior in own)])),
         saw_tcga=any(prior.saw_tcga for prior in own),
     )
