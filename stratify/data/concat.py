@@ -1,9 +1,10 @@
 """Several cohorts as one, for a model across cancers or sites."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -18,6 +19,7 @@ from stratify.data.prepare.choice import FeatureChoice
 from stratify.data.prepare.features import match_features, merge_columns
 from stratify.data.prepare.omic_names import match_omics
 from stratify.data.prepare.recipe import OmicRecipe
+from stratify.data.prepare.wild import capping_notes
 from stratify.data.wording import count, examples
 from stratify.errors import InputError
 
@@ -55,7 +57,7 @@ def concat(cohorts: Mapping[str, Any]) -> Cohort:
                 [frame.set_axis(ids[name][frame.index]) for name, frame in scaled.items()]
             )
     if not omics:
-        raise InputError(f"{' '.join(notes[-len(kinds) :])} Use the same feature ids in every cohort.")
+        raise InputError(f"{notes[-1]} Use the same feature ids in every cohort.")
     clinical = _joined_clinical(parts, ids, notes)
     kinds = {omic: kinds[omic] for omic in omics}
     joined = Cohort(
@@ -129,10 +131,9 @@ def _joined_omic(
     parts: Mapping[str, Cohort], tables: Mapping[str, str], notes: list[str]
 ) -> tuple[dict[str, pd.DataFrame], str]:
     """Each cohort's scaled values of the shared features, or none if there are none, and their kind."""
-    omic, names = (
-        next(iter(tables.values())),
-        {name: parts[name].omics[t].columns for name, t in tables.items()},
-    )
+    omic = next(iter(tables.values()))
+    scaled = {name: _Scaled.of(name, parts[name], table, notes) for name, table in tables.items()}
+    names = {name: part.names for name, part in scaled.items()}
     shared = next(iter(names.values())).unique()
     if all(parts[name].formats[table] == "MAF" for name, table in tables.items()):
         shared = shared.append(list(names.values())).unique()
@@ -144,39 +145,49 @@ def _joined_omic(
         spelled = "; ".join(f"{name} has {examples(own[:2])}" for name, own in names.items())
         notes.append(f"No feature of {omic} is in every cohort: {spelled}.")
         return {}, ""
-    scaled, is_binary = {}, {}
-    for name, table in tables.items():
-        scaled[name], is_binary[name] = _scaled(name, parts[name], table, shared)
-    if len(set(is_binary.values())) > 1:
+    binary = [name for name, part in scaled.items() if part.kind == "binary"]
+    if 0 < len(binary) < len(scaled):
         raise InputError(
-            f"{omic} holds 0/1 calls in {examples([name for name in tables if is_binary[name]])}, but not in "
-            "the other cohorts. Give it in one form, or leave it out."
+            f"{omic} holds 0/1 calls in {examples(binary)}, but not in the other cohorts. Give it in one form, "
+            "or leave it out."
         )
-    how = "" if all(is_binary.values()) else ", each scaled within its cohort"
+    how = "" if binary else ", each scaled within its cohort"
     notes.append(f"The cohorts share {count(len(shared), 'feature')} of {omic}{how}.")
-    return scaled, "continuous" if how else "binary"
+    return {name: part.on(shared) for name, part in scaled.items()}, "binary" if binary else "continuous"
 
 
-def _scaled(name: str, cohort: Cohort, omic: str, shared: pd.Index) -> tuple[pd.DataFrame, bool]:
-    """The cohort's values of the shared features, and whether they are 0/1 calls."""
-    frame, recipe = cohort.omics[omic], OmicRecipe(omic, f"{cohort.sources[omic]} of {name}")
-    if len(frame) < MIN_PATIENTS:
-        raise InputError(
-            f"{recipe.source} has {count(len(frame), 'patient')}, and scaling within a cohort needs "
-            f"{MIN_PATIENTS}. Leave out that cohort or that omic."
-        )
-    values, rows = recipe.fit(frame, cohort.kinds.get(omic), FeatureChoice())
-    features = recipe.kept_features
-    if is_binary := recipe.kind_ == "binary":
-        values, features = frame.to_numpy()[rows], frame.columns
-    else:
+@dataclass
+class _Scaled:
+    """One cohort's omic, prepared and scaled."""
+
+    values: pd.DataFrame
+    names: pd.Index  # the features that it has, with those that preparation dropped
+    kind: str
+
+    @classmethod
+    def of(cls, name: str, cohort: Cohort, omic: str, notes: list[str]) -> Self:
+        frame, recipe = cohort.omics[omic], OmicRecipe(omic, f"{cohort.sources[omic]} of {name}")
+        if len(frame) < MIN_PATIENTS:
+            raise InputError(
+                f"{recipe.source} has {count(len(frame), 'patient')}, and scaling within a cohort needs "
+                f"{MIN_PATIENTS}. Leave out that cohort or that omic."
+            )
+        choice = cohort.feature_choices.get(omic)
+        values, rows = recipe.fit(frame, cohort.kinds.get(omic), choice or FeatureChoice())
+        names = frame.columns if choice is None else recipe.kept_features
+        if recipe.kind_ == "binary":
+            return cls(frame.loc[rows], names, recipe.kind_)
+        notes += capping_notes({recipe.source: recipe.n_capped_})
         spread = values.std(axis=0)
         values = (values - values.mean(axis=0)) / np.where(spread > 0, spread, np.inf)
-    columns, targets = match_features(features, shared)
-    values = merge_columns(values, columns, targets, len(shared), recipe.kind_)
-    # What does not vary in this cohort, or is not in its MAF, is 0 throughout.
-    values[:, np.bincount(targets, minlength=len(shared)) == 0] = 0
-    return pd.DataFrame(values, frame.index[rows], shared, copy=False), is_binary
+        return cls(pd.DataFrame(values, frame.index[rows], recipe.kept_features), names, recipe.kind_)
+
+    def on(self, shared: pd.Index) -> pd.DataFrame:
+        columns, targets = match_features(self.values.columns, shared)
+        values = merge_columns(self.values.to_numpy(), columns, targets, len(shared), self.kind)
+        # What does not vary in this cohort, or is not in its MAF, is 0 throughout.
+        values[:, np.bincount(targets, minlength=len(shared)) == 0] = 0
+        return pd.DataFrame(values, self.values.index, shared, copy=False)
 
 
 def _joined_clinical(

@@ -57,6 +57,11 @@ def test_genes_are_matched_under_any_name_and_calls_stay_calls():
     assert np.array_equal(joined.omics["mutations"][60:], table[["7157", "3845"]])
 
 
+def test_a_cohort_s_choice_of_features_holds():
+    joined = stratify.concat({"a": ONE, "b": OTHER.choose_features({"mrna": ["mrna_2", "mrna_7"]})})
+    assert list(joined.omics["mrna"]) == ["mrna_2", "mrna_7"] and joined.omics["mirna"].shape[1] == 20
+
+
 def test_times_get_one_unit_and_age_one_name():
     clinical = OTHER.clinical.rename(columns={"age": "age_at_diagnosis"}).assign(
         time=OTHER.clinical["time"] / 365.25, cohort="trial"

@@ -83,6 +83,13 @@ def test_a_panel_finds_the_planted_features_and_needs_no_others(model, tmp_path)
         model.predict(stratify.Cohort({"genes": TEST.omics["genes"].iloc[:, 10:]}, TEST.clinical))
 
 
+def test_patients_without_any_of_the_panel_s_omics_are_counted():
+    model = stratify.CoxRisk(panel=1).fit(TRAIN)
+    assert (
+        "400 patients without any of the panel's" in model.prepare(TEST.select_omics(["mutations"])).notes[-1]
+    )
+
+
 def test_one_fit_gives_the_risks_of_other_sizes(model):
     by_size = model.log_risk_by_panel_size(model.prepare(TEST))
     assert [*by_size][:6] == [1, 2, 3, 5, 10, 20] and max(by_size) == 130

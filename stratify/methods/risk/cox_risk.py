@@ -176,6 +176,12 @@ class CoxRisk(RiskModel):
         prepared = super().prepare(data, **options)
         if not isinstance(data, Prepared):
             refuse_seen_patients(self.priors_, prepared.cohort)
+            if (panel := self.panel_) is not None and len(panel):
+                in_panel = [omic in set(panel["omic"]) for omic in prepared.omics]
+                if n := int((~prepared.present[:, in_panel].any(1)).sum()):
+                    prepared.notes.append(
+                        f"The omics count as average for {count(n, 'patient')} without any of the panel's features."
+                    )
         return prepared
 
     @torch.no_grad()
