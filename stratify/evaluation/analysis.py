@@ -22,6 +22,7 @@ class Analysis(Generic[StudyType]):
     section: ClassVar[str] = "Further analyses"  # the heading under which `blocks` appear
     paragraph: ClassVar[str | None] = None  # the answers of analyses that name the same one are joined
     answers_first: ClassVar[bool] = False  # whether its answer comes before those of the other analyses
+    methods_first: ClassVar[bool] = False  # the same for its sentences in the methods paragraph
     libraries: ClassVar[Sequence[str]] = ()  # further packages whose versions the report states
 
     @classmethod

@@ -25,8 +25,9 @@ def assemble(
     The model's own tables go in `method_section`. A note that the answer already holds is not repeated.
     """
     results = evidence.results
-    citations = list(dict.fromkeys(work for result in results for work in result.citations()))
-    methods = [result.methods(_numbers(result.citations(), citations)) for result in results]
+    described = sorted(results, key=lambda result: not result.methods_first)
+    citations = list(dict.fromkeys(work for result in described for work in result.citations()))
+    methods = [result.methods(_numbers(result.citations(), citations)) for result in described]
     answer, redactor = _answer(results), Redactor(evidence.cohort)
     answer += [Caution(redactor.message(caveat)) for caveat in evidence.caveats]
     return Report(

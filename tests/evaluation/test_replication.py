@@ -46,8 +46,8 @@ def test_the_report_says_first_which_subtypes_replicate_and_describes_the_new_co
     assert evidence.metrics()["replication"] == {"1": "replicates", "2": "empty", "3": "replicates"}
     report = subtype_report(evidence)
     assert report.answer[0].startswith("The subtypes replicate") and "Empty: subtype 2" in report.answer[0]
-    assert (
-        f"{(subtypes != 2).sum()} patients with mrna (180 of the model's 200 features, each" in report.methods
+    assert report.methods.startswith(
+        f"We analysed {(subtypes != 2).sum()} patients with mrna (180 of the model's"
     )
 
 

@@ -19,7 +19,7 @@ MAX_SIZES_LISTED = 6
 class Overview(Analysis[SubtypeStudy]):
     section = SUBTYPES
     paragraph = VERDICT
-    answers_first = True
+    answers_first = methods_first = True
 
     patients: pd.DataFrame  # subtype, silhouette and the columns that later analyses add
     components: pd.DataFrame  # pc1 and pc2 of the sampled patients

@@ -22,10 +22,10 @@ from stratify.methods.centroids import MAX_Z, Centroids
 DRAWS, ALPHA = 999, 0.05
 MAX_FEATURES, MAX_PATIENTS = 500, 3000
 MIN_CORRELATION = 0.5  # among hundreds of features, a faint likeness is significant too
-DISTINCT, BLENDED, ABSENT, FEW, EMPTY = "replicates", "profile only", "not found", "too few", "empty"
+COHESIVE, LOOSE, ABSENT, FEW, EMPTY = "replicates", "profile only", "not found", "too few", "empty"
 VERDICTS = {
-    DISTINCT: "Found with the training profile, as a group apart",
-    BLENDED: "Found with the training profile, but blending into the others",
+    COHESIVE: "With the training profile, and cohesive",
+    LOOSE: "With the training profile, but not clearly cohesive",
     ABSENT: "Called, but without the training profile",
     FEW: "Too few patients to test",
     EMPTY: "Empty",
@@ -68,14 +68,14 @@ class Replication(Analysis[SubtypeStudy]):
             table[name] = adjust_p(table[name])
         has_profile = (table["correlation_p"] <= ALPHA) & (table["correlation"] >= MIN_CORRELATION)
         cases = [sizes == 0, table["correlation"].isna(), ~has_profile, table["in_group_p"] > ALPHA]
-        table.insert(0, "verdict", np.select(cases, [EMPTY, FEW, ABSENT, BLENDED], DISTINCT))
+        table.insert(0, "verdict", np.select(cases, [EMPTY, FEW, ABSENT, LOOSE], COHESIVE))
         return cls(table.set_axis(subtypes), len(omics))
 
     @property
     def replicates(self) -> bool | None:
-        """Most subtypes have their training profile, and one at least stands apart. None if too few can tell."""
+        """Most subtypes have their training profile, and one at least is cohesive. None if too few can tell."""
         verdicts, sizes = self.table["verdict"], self.table["patients"]
-        if verdicts.isin([DISTINCT, BLENDED]).mean() > 0.5 and (verdicts == DISTINCT).any():
+        if verdicts.isin([COHESIVE, LOOSE]).mean() > 0.5 and (verdicts == COHESIVE).any():
             return True
         return None if sizes.sum() < MIN_PATIENTS * len(sizes) or self.n_features < MIN_FEATURES else False
 
