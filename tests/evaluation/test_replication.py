@@ -68,6 +68,14 @@ def test_every_analysis_takes_omics_and_features_under_other_names(split):
     assert evidence.metrics()["replicates"] and set(evidence.tables()["markers"]["feature"]) <= set(array)
 
 
+def test_a_split_that_dominates_the_cohort_replicates():
+    cohort = make_cohort(120, 2, n_features=(60,), separation=8)
+    model = ConcatenatedKMeans(2).fit(cohort.select(cohort.patients[:62]))
+    evidence = validated(model, cohort.omics["mrna"][60:])
+    assert evidence.metrics()["replicates"] and evidence.tables()["replication"]["in_group_p"].min() > 0.05
+    assert "2 patients trained the model" in subtype_report(evidence).answer[0]
+
+
 def test_a_few_patients_give_no_verdict(split):
     model, array, _ = split
     assert validated(model, array[:8], standardize="patient").metrics()["replicates"] is None

@@ -15,13 +15,16 @@ from stratify.evaluation.analysis import Analysis
 from stratify.evaluation.blocks import Blocks, Caution, Plot, Table, Text
 from stratify.evaluation.statistics.association import adjust_p
 from stratify.evaluation.statistics.replication import MIN_FEATURES, MIN_PATIENTS, replication_tests
-from stratify.evaluation.text import join, subtype_name
+from stratify.evaluation.text import count, join, subtype_name
 from stratify.functional.sampling import sample_rows
 from stratify.methods.centroids import MAX_Z, Centroids
 
 DRAWS, ALPHA = 999, 0.05
 MAX_FEATURES, MAX_PATIENTS = 500, 3000
 MIN_CORRELATION = 0.5  # among hundreds of features, a faint likeness is significant too
+# Where one split dominates a cohort, shuffled profiles find it too, and no in-group proportion is significant.
+# It then suffices that neighbours lie outside a subtype this often, relative to chance.
+MAX_STRAYS = 0.1
 COHESIVE, LOOSE, ABSENT, FEW, EMPTY = "replicates", "profile only", "not found", "too few", "empty"
 VERDICTS = {
     COHESIVE: "With the training profile, and cohesive",
@@ -43,6 +46,7 @@ class Replication(Analysis[SubtypeStudy]):
 
     table: pd.DataFrame  # a row for each training subtype
     n_features: int
+    n_seen: int  # patients whose ids were in the fit
 
     @classmethod
     def run(cls, study: SubtypeStudy) -> Self | None:
@@ -67,9 +71,11 @@ class Replication(Analysis[SubtypeStudy]):
         for name in ("correlation_p", "in_group_p"):
             table[name] = adjust_p(table[name])
         has_profile = (table["correlation_p"] <= ALPHA) & (table["correlation"] >= MIN_CORRELATION)
-        cases = [sizes == 0, table["correlation"].isna(), ~has_profile, table["in_group_p"] > ALPHA]
+        is_loose = (table["in_group_p"] > ALPHA) & (1 - table["in_group"] > MAX_STRAYS * (1 - table["share"]))
+        cases = [sizes == 0, table["correlation"].isna(), ~has_profile, is_loose]
         table.insert(0, "verdict", np.select(cases, [EMPTY, FEW, ABSENT, LOOSE], COHESIVE))
-        return cls(table.set_axis(subtypes), len(omics))
+        seen = study.model.was_fitted_on(study.labels.index)
+        return cls(table.set_axis(subtypes), len(omics), 0 if seen is None else int(seen.sum()))
 
     @property
     def replicates(self) -> bool | None:
@@ -92,6 +98,10 @@ class Replication(Analysis[SubtypeStudy]):
         for verdict, words in VERDICTS.items():
             if len(subtypes := self.table.index[self.table["verdict"] == verdict]):
                 sentences.append(f"{words}: {join(map(subtype_name, subtypes), 12)}.")
+        if self.n_seen:
+            sentences.append(
+                f"By their ids, {count(self.n_seen, 'patient')} trained the model: this is no independent test."
+            )
         text = " ".join(sentences)
         return [
             text if self.replicates else Caution(f"{text} A model gives every patient a subtype regardless.")
