@@ -12,6 +12,7 @@ from stratify.data.clinical.variables import Variable
 MAX_LEVELS = 200
 MIN_KNOWN = 5
 RANDOM_TABLES = (999, 9000)  # the second round runs only for a small p
+SIMULATED = "Fisher, simulated"
 MAX_SIMULATED_CELLS = 2_000_000
 
 
@@ -70,7 +71,7 @@ def compare_counts(table: np.ndarray, seed: int = 0) -> Association:
     if expected.min() >= 1 and (expected < 5).mean() <= 0.2:  # Cochran's rule
         df = (table.shape[0] - 1) * (table.shape[1] - 1)
         return Association("chi-squared", statistic, float(special.chdtrc(df, statistic)), strength)
-    return Association("Fisher, simulated", statistic, _simulated_fisher(table, seed), strength)
+    return Association(SIMULATED, statistic, _simulated_fisher(table, seed), strength)
 
 
 def _simulated_fisher(table: np.ndarray, seed: int) -> float:

@@ -86,7 +86,7 @@ def track_colors(columns: dict[Any, pd.Series], n_subtypes: int) -> dict[Any, li
         own = colors[name] = [WHITE]
         for _ in columns[name].cat.categories:
             # It matters most that the levels of one track differ.
-            own.append(pool[np.minimum(_distance(pool, own), 3 * _distance(pool, used)).argmax()])
+            own.append(pool[np.minimum(_distance(pool, own), 2 * _distance(pool, used)).argmax()])
             used.append(own[-1])
         del own[0]
     return {name: colors[name] for name in columns}

@@ -9,7 +9,7 @@ from scipy import special
 
 from stratify.data.io.gene_sets import set_title
 from stratify.evaluation.analyses.subtyping.gaps import Gaps
-from stratify.evaluation.analyses.subtyping.heatmaps import feature_titles
+from stratify.evaluation.analyses.subtyping.heatmaps import MIN_COHENS_D, feature_titles
 from stratify.evaluation.analyses.subtyping.markers import Markers
 from stratify.evaluation.analyses.subtyping.mutations import Mutations
 from stratify.evaluation.analyses.subtyping.pathways import Pathways
@@ -24,7 +24,7 @@ from stratify.evaluation.text import count, join, subtype_name
 
 LEVEL = 0.05
 # In a large cohort everything is significant, so a card also asks for an effect that one would notice.
-MIN_COHENS_D, MIN_SET_SCORE, MIN_RANK_EFFECT, MIN_SHARE_EFFECT = 0.5, 0.2, 0.2, 0.1
+MIN_SET_SCORE, MIN_RANK_EFFECT, MIN_SHARE_EFFECT = 0.2, 0.2, 0.1
 MAIN_FEATURES, OTHER_FEATURES, OMICS, ITEMS = 6, 2, 3, 3  # how many a card lists
 CARDS_SHOWN = 9
 HEADINGS = {
@@ -55,12 +55,11 @@ PROCESSES = {
     for name in names.split()
 }
 EXPLANATION = (
-    f"A card compares its subtype with all other patients. It lists what has an adjusted p under {LEVEL} and at "
+    f"A subtype's card lists what has an adjusted p under {LEVEL} and at "
     f"least a Cohen's d of {MIN_COHENS_D}, a gene set score of {MIN_SET_SCORE}, a rank-biserial correlation of "
     f"{MIN_RANK_EFFECT} (Wilcoxon test) or a difference of {100 * MIN_SHARE_EFFECT:.0f} percentage points "
     "(Fisher's test). Its description was generated from the top of those lists."
 )
-
 Part = tuple[dict[str, str], list[str]]  # a card's texts by column, and the phrases for its description
 
 
@@ -106,7 +105,11 @@ class Cards(Analysis[SubtypeStudy]):
             for position, (subtype, row) in enumerate(self.table.iterrows())
         ]
         shown = len(cards) if len(cards) < CARDS_SHOWN + 2 else CARDS_SHOWN
-        return [*cards[:shown], Folded(f"The other {len(cards) - shown} subtypes", cards[shown:])]
+        return [
+            *cards[:shown],
+            Folded(f"The other {len(cards) - shown} subtypes", cards[shown:]),
+            HOW_TO_READ,
+        ]
 
     def methods(self, cited: str) -> str:
         return EXPLANATION

@@ -92,7 +92,12 @@ def clinical_association(variables: dict[str, Variable], groups: pd.Series, seed
 
 
 def _associated(table: pd.DataFrame) -> list[str]:
-    return list(table.index[table["p_adjusted"] < LEVEL]) if "p_adjusted" in table else []
+    """The significant columns, the strongest first: simulated p-values have a floor, and cannot rank them."""
+    if "p_adjusted" not in table:
+        return []
+    return list(
+        table["strength"][table["p_adjusted"] < LEVEL].sort_values(ascending=False, kind="stable").index
+    )
 
 
 def _tracks(candidates: dict[str, Variable], patients: pd.Index) -> pd.DataFrame:

@@ -20,6 +20,7 @@ from stratify.evaluation.blocks import Blocks, NamedFigure, Plot
 
 MARKER_ROWS, ROWS_PER_OMIC, ONCOPRINT_ROWS = 48, 30, 20  # but each subtype gets a row in each omic
 WIDTH, ROW_HEIGHT, MAX_HEIGHT = 4.6, 0.115, 9.5  # inches
+MIN_COHENS_D, MIN_ROWS = 0.5, 3  # a weaker marker is drawn only to give an omic that many rows
 GENE_ID = re.compile(r".*ENSG\d{11}.*|X?\d+|.+[|_]\d+")
 
 
@@ -54,7 +55,7 @@ class Heatmaps(Analysis[SubtypeStudy]):
     def blocks(self) -> Blocks:
         common, plots = {"labels": self.labels, "tracks": self.tracks}, []
         if not self.profiles.empty:
-            caption = "Each subtype's strongest markers in each omic, with a column per patient."
+            caption = "Each subtype's strongest markers, with a column per patient."
             caption += " Grey marks patients who lack the omic." * bool(self.profiles.isna().any(axis=None))
             draw = NamedFigure("plot_markers", profiles=self.profiles, **common)
             plots.append(Plot("markers", draw, caption, self._size(self.profiles)))
@@ -83,6 +84,8 @@ def marker_profiles(prepared: Prepared, markers: pd.DataFrame) -> pd.DataFrame:
             continue
         n_rows = min(ROWS_PER_OMIC, MARKER_ROWS // len(omics))
         rows = _strongest(markers[markers["omic"] == omic], "effect_size", n_rows)
+        size = rows["effect_size"].abs()
+        rows = rows[size >= min(MIN_COHENS_D, size.nlargest(MIN_ROWS).min())]
         columns = torch.as_tensor(prepared.features[omic].get_indexer(rows["feature"]), device=values.device)
         block = pd.DataFrame(
             values[:, columns].where(present[:, None], torch.nan).cpu().numpy(), prepared.patients

@@ -13,7 +13,7 @@ from stratify.evaluation.analysis import Analysis
 from stratify.evaluation.blocks import Block, Blocks, Folded, NamedFigure, Plot, Table
 from stratify.evaluation.statistics.association import adjust_p, compare_counts
 from stratify.evaluation.statistics.contrasts import contrast_shares
-from stratify.evaluation.text import join
+from stratify.evaluation.text import join, subtype_name
 
 MAX_FEATURES = 200
 MIN_CARRIERS = 3
@@ -57,10 +57,12 @@ class Mutations(Analysis[SubtypeStudy]):
         }
 
     def blocks(self) -> Blocks:
-        blocks: list[Block] = [Table(self.by_subtype, "The commonest 0/1 features, by subtype.", 15)]
+        blocks: list[Block] = [
+            Table(self.by_subtype, "The 0/1 features that differ most between the subtypes.", 15)
+        ]
         if not self.by_prognosis.empty:
-            poor = join(self.poor_subtypes)
-            caption = f"The same in the subtypes with more events than expected ({poor}) and in the others."
+            poor = join(map(subtype_name, self.poor_subtypes))
+            caption = f"The same by prognosis. Poor survival is more events than expected: {poor}."
             draw = NamedFigure("plot_mutations", frequencies=self.by_prognosis)
             blocks.append(Plot("mutations", draw, caption, (2.9, 2.9)))
         return [Folded("Alterations by subtype and by prognosis", blocks)]

@@ -85,7 +85,9 @@ class Pathways(Analysis[SubtypeStudy]):
 
     def blocks(self) -> Blocks:
         shown = pd.concat(self.top(subtype) for subtype in self.table["subtype"].unique())
-        skipped = f" Too few names are genes in {join(self.skipped)}." if self.skipped else ""
+        skipped = (
+            f" No set has enough of its genes in {join(self.skipped, last='or')}." if self.skipped else ""
+        )
         if shown.empty:
             return [f"No gene set differs significantly between the subtypes in {self.main_omic}.{skipped}"]
         caption = (

@@ -112,6 +112,9 @@ class SurvivalComparison(SurvivalScores):
             "cross_fitted": self.is_cross_fitted,
         }
 
+    def facts(self) -> dict[str, Any]:
+        return super().facts() | {"Log-rank p": self._p.partition(" p ")[2].removeprefix("= ")}
+
     def tables(self) -> dict[str, pd.DataFrame]:
         return {"survival": self.groups, "survival_pairs": self.pairs, "hazard_ratios": self.hazard_ratios}
 

@@ -11,7 +11,7 @@ from stratify.evaluation.analyses.subtyping.clinical import ClinicalAssociation
 from stratify.evaluation.analyses.subtyping.study import CLINICAL, SubtypeStudy
 from stratify.evaluation.analysis import Analysis
 from stratify.evaluation.blocks import Blocks, Table
-from stratify.evaluation.statistics.association import adjust_p
+from stratify.evaluation.statistics.association import RANDOM_TABLES, SIMULATED, adjust_p
 from stratify.evaluation.statistics.contrasts import contrast_ranks, contrast_shares
 from stratify.evaluation.summary import LABEL
 from stratify.evaluation.text import MISSING, format_p
@@ -26,6 +26,7 @@ class TableOne(Analysis[SubtypeStudy]):
     table: pd.DataFrame  # texts, by column and level; `p_adjusted` stands in each column's first row
     traits: pd.DataFrame  # each subtype against the rest, in each number and level
     shown: list[str]  # the columns that the report has room for
+    bounded: list[str]  # the columns whose simulated p is the smallest possible
     k: int
 
     @classmethod
@@ -42,7 +43,11 @@ class TableOne(Analysis[SubtypeStudy]):
                 LEVELS_SHOWN, ROWS_SHOWN - columns.isin(shown).sum()
             )
             shown += [name] * bool(fits and name != LABEL)  # the labels have a figure
-        return cls(table, clinical_traits(variables, study.labels), shown, study.k)
+        tests = clinical.table
+        is_smallest = (tests["test"] == SIMULATED) & tests["p"].isin(1 / (np.cumsum(RANDOM_TABLES) + 1))
+        return cls(
+            table, clinical_traits(variables, study.labels), shown, list(tests.index[is_smallest]), study.k
+        )
 
     def tables(self) -> dict[str, pd.DataFrame]:
         return {"table_1": self.table, "clinical_traits": self.traits}
@@ -50,8 +55,11 @@ class TableOne(Analysis[SubtypeStudy]):
     def blocks(self) -> Blocks:
         table = self.table.loc[self.shown].reset_index(allow_duplicates=True)
         first = table.iloc[:, -1].notna()
+        relation = np.where(table.iloc[:, 0].isin(self.bounded), "\N{LESS-THAN OR EQUAL TO} ", "").astype(
+            object
+        )
+        table.isetitem(-1, (relation + table.iloc[:, -1].map(format_p).astype(object)).where(first, ""))
         table.isetitem(0, table.iloc[:, 0].where(first, ""))
-        table.isetitem(-1, table.iloc[:, -1].map(format_p).where(first, ""))
         caption = "Table 1. Patients (share of those with a value), or median (quartiles), by subtype."
         if set(self.table.index.get_level_values("column")) - {LABEL, *self.shown}:
             caption += " table_1.tsv has further columns."
