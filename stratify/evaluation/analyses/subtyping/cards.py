@@ -108,7 +108,6 @@ class Cards(Analysis[SubtypeStudy]):
         return [
             *cards[:shown],
             Folded(f"The other {len(cards) - shown} subtypes", cards[shown:]),
-            HOW_TO_READ,
         ]
 
     def methods(self, cited: str) -> str:
