@@ -187,7 +187,7 @@ def evaluate_subtypes(
     study = make_study(cohort, groups, model, prepared, options)
     return SubtypeEvidence(
         results=study.run([*ANALYSES, *analyses], progress),
-        preprocessing=prepared.summary(),
+        preprocessing=study.model_input.summary(),
         method_tables={} if model is None else model.tables(),
         notes=study.notes,
         cohort=cohort,
@@ -230,6 +230,8 @@ def make_study(
 ) -> SubtypeStudy:
     """What the analyses work from, for the patients that `align_labels` gave a group."""
     fitted_model = model if isinstance(model, Subtyper) and _are_own_labels(model, groups) else None
+    if fitted_model is not None:  # these are the training patients, even if they were prepared as new ones
+        prepared = replace(prepared, applied={})
     scored = prepared.measured_only()
     if fitted_model is not None and not prepared.preprocessor.is_standard:
         # Whatever a method does to reproduce its program, all methods are scored on the same values.

@@ -1,6 +1,7 @@
 """A model in another cohort: the mix of subtypes that standardizing assumes, and whether subtypes replicate."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from sklearn.neighbors import NearestNeighbors
@@ -9,7 +10,7 @@ from stratify import Cohort, ConcatenatedKMeans
 from stratify.data.synthetic import make_cohort
 from stratify.errors import InputError
 from stratify.evaluation.statistics.replication import replication_tests
-from stratify.evaluation.subtypes import EvidenceOptions, validate_subtypes
+from stratify.evaluation.subtypes import EvidenceOptions, evaluate_subtypes, validate_subtypes
 from stratify.report.subtypes import subtype_report
 
 
@@ -69,11 +70,23 @@ def test_every_analysis_takes_omics_and_features_under_other_names(split):
 
 
 def test_a_split_that_dominates_the_cohort_replicates():
-    cohort = make_cohort(120, 2, n_features=(60,), separation=8)
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(120, 60)) + np.outer(np.arange(120) % 2, rng.normal(0, 8, 60))
+    cohort = Cohort({"mrna": pd.DataFrame(values).add_prefix("feature ").add_prefix("id", axis=0)})
     model = ConcatenatedKMeans(2).fit(cohort.select(cohort.patients[:62]))
     evidence = validated(model, cohort.omics["mrna"][60:])
     assert evidence.metrics()["replicates"] and evidence.tables()["replication"]["in_group_p"].min() > 0.05
     assert "2 patients trained the model" in subtype_report(evidence).answer[0]
+
+
+def test_a_models_own_cohort_is_not_described_as_new():
+    cohort = make_cohort(40, 2, n_features=(20,))
+    model = ConcatenatedKMeans(2).fit(cohort)
+    evidence = evaluate_subtypes(
+        cohort, model.labels_, model=model, options=EvidenceOptions(trees=0, resamples=0)
+    )
+    assert evidence.preprocessing.equals(model.preprocessor_.summary())
+    assert "replicates" not in evidence.metrics() and "the model's" not in subtype_report(evidence).methods
 
 
 def test_a_few_patients_give_no_verdict(split):
