@@ -14,6 +14,7 @@ from dataclasses import replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -144,6 +145,7 @@ def random_splits(cohort: Cohort, n_splits: int, seed: int, **size: float) -> It
 
 def shuffled(cohort: Cohort, seed: int) -> Cohort:
     """The same omics, with each patient's clinical row given to another."""
+    assert cohort.clinical is not None
     return cohort.with_clinical(cohort.clinical.sample(frac=1, random_state=seed).set_axis(cohort.patients))
 
 
@@ -183,7 +185,7 @@ def prior_scores(shared: Path, seed: int) -> Scores:
 
 def tcga_scores(shared: Path, seed: int) -> Scores:
     for name, cancer in CANCERS.items():
-        options = {
+        options: dict[str, dict[str, Any]] = {
             "none": {},
             "tcga": {"priors": ["tcga"]},
             "tcga, cancer": {"priors": ["tcga"], "cancer": cancer},
@@ -213,6 +215,7 @@ def coverage(shared: Path, seed: int) -> pd.Series:
     """In how many shuffles of survival the out-of-fold interval of the C-index holds 0.5."""
     cohort = followed(shared, "colon_gse17538")
     cohort, prior = cohort[:120], stratify.CoxRisk().fit(followed(shared, "tcga_kirc", ["mrna"]))
+    assert cohort.clinical is not None
     cohort = cohort.with_clinical(cohort.clinical[["time", "event"]])
     models = {
         "priors": stratify.CoxRisk(priors=[prior, "tcga"], cancer="COAD"),

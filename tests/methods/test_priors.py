@@ -112,6 +112,16 @@ def test_a_prior_finds_its_genes_under_other_names_and_in_another_unit(prior):
     assert model.score(TEST) > stratify.CoxRisk().fit(half).score(TEST) + 0.02
 
 
+def test_a_panel_whose_genes_are_all_absent_changes_nothing():
+    panel = stratify.CoxRisk(panel=3).fit(SOURCE)
+    cohort = stratify.Cohort(
+        {"mrna": SMALL.omics["mrna"].drop(columns=panel.panel_["feature"])}, SMALL.clinical
+    )
+    model = stratify.CoxRisk(priors=[panel]).fit(cohort)
+    assert any("has 0 of its 3 features" in note for note in model.notes_)
+    assert_series_equal(model.predict(TEST), stratify.CoxRisk().fit(cohort).predict(TEST))
+
+
 def test_any_risk_model_can_be_a_prior(alone):
     class Oracle(stratify.RiskModel):
         def fit_risk(self, prepared, survival, generator):
@@ -121,9 +131,7 @@ def test_any_risk_model_can_be_a_prior(alone):
             return (prepared.omics["mrna"].numpy() - 8) @ EFFECTS
 
     model = stratify.CoxRisk(priors=[Oracle().fit(SOURCE)]).fit(SMALL)
-    assert np.allclose(
-        model.priors_[0].effects["mrna"], EFFECTS[:30] * SOURCE.omics["mrna"].std()[:30], atol=0.005
-    )
+    assert np.allclose(model.priors_[0].effects["mrna"], EFFECTS * SOURCE.omics["mrna"].std(), atol=0.005)
     assert model.score(TEST) > alone.score(TEST) + 0.03
 
 

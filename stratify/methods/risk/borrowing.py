@@ -40,9 +40,9 @@ def read_priors(given: Any, cancer: str | None, prepared: Prepared, notes: list[
         )
     for number, item in enumerate(items, start=1):
         if not is_tcga(item):
-            priors.append(
-                item if isinstance(item, Prior) else _of_model(f"prior {number}", item, prepared, notes)
-            )
+            name = f"prior {number}"
+            is_read = isinstance(item, Prior)  # as in a model that was loaded
+            priors.append(replace(item, name=name) if is_read else _of_model(name, item, prepared, notes))
         elif not any(prior.is_published for prior in priors):
             refuse_patients(TCGA, cohort.patients[from_tcga(cohort.patients)])  # before any download
             priors += _published(cancer)
@@ -86,8 +86,8 @@ def borrow(
     deviation = scores.square().mean(0).sqrt()
     unit = deviation.reciprocal().where(deviation > 1e-12, 0)
     # Priors overlap, so that their weights grow more slowly than their number.
-    size_of_each = trust / trust.sum().clamp_min(1).sqrt()
-    mean, sd = size_of_each * size.clamp_max(LARGEST_START), (size_of_each * size / 3).clamp_min(LEAST_SD)
+    share = trust / trust.sum().clamp_min(1).sqrt()
+    mean, sd = share * size.clamp_max(LARGEST_START), (share * size / 3).clamp_min(LEAST_SD)
     return Borrowed(weights * unit[:, None], scores * unit, mean, sd)
 
 
@@ -142,8 +142,7 @@ def _of_model(name: str, given: Any, prepared: Prepared, notes: list[str]) -> Pr
     z, own = max(HALF_CREDIBLE_Z if model.signal_z_ is None else model.signal_z_, 0), model.priors_
     return Prior(
         name=name,
-        # A model that shrank to a constant keeps its features, and adds nothing.
-        effects={omic: each[each != 0] if each.any() else each for omic, each in effects.items()},
+        effects=effects,
         binary=[omic for omic, recipe in recipes.items() if recipe.kind_ == "binary"],
         spreads=dict(model.omic_spreads_),
         credibility=z**4 / (z**4 + HALF_CREDIBLE_Z**4),
@@ -201,8 +200,9 @@ def _shared_effects(prior: Prior, prepared: Prepared, notes: list[str]) -> dict[
             # Several probes of one gene share its effect.
             shares = effects.to_numpy()[targets] / np.bincount(targets)[targets]
             shared[table] = omic, np.bincount(columns, shares, len(features))
-            found = f"{len(set(targets)):,} of its {count(len(effects), 'feature')}"
-            notes.append(f"{prior.name}: applied to {table}, which has {found}.")
+            if n_used := int(np.count_nonzero(effects)):
+                found = f"{np.count_nonzero(effects.iloc[np.unique(targets)]):,} of its {count(n_used, 'feature')}"
+                notes.append(f"{prior.name}: applied to {table}, which has {found}.")
     if not shared:
         theirs = "; ".join(f"{omic} ({examples(own.index[:2])})" for omic, own in prior.effects.items())
         ours = "; ".join(f"{omic} ({examples(names[:2])})" for omic, names in prepared.features.items())
