@@ -51,7 +51,7 @@ def subtype_header(ax: Axes, groups: pd.Series, top: float, bottom: float) -> li
         if point - last < FONT:
             crowded = True
             continue
-        size, angle, last = (FONT + 1, 0, point) if flat else (FONT, 90, point)
+        size, angle, last = (FONT + 1, 0, point) if flat else (FONT, 90 * (len(name) > 1), point)
         ax.text(centre, top, name, transform=above, ha="center", va="bottom", fontsize=size, rotation=angle)
     return [Key("subtype", list(levels), colors)] if crowded else []
 

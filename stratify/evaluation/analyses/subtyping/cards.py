@@ -73,11 +73,13 @@ class Cards(Analysis[SubtypeStudy]):
     def run(cls, study: SubtypeStudy) -> Self | None:
         if not study.has_groups:
             return None
-        rows, nothing = {}, "no clear molecular difference" if study.result(Markers) else ""
+        rows, top_features = {}, {}
+        nothing = "no clear molecular difference" if study.result(Markers) else ""
         for subtype, size in study.labels.value_counts(sort=False).items():
             parts = [part(study, subtype) for part in (_pathways, _alterations, _features, _clinical)]
             (_, pathways), (_, alterations), (_, features), _ = parts
             description = ", ".join([*(pathways or features), *alterations][:ITEMS]) or nothing
+            top_features[subtype] = f", {features[0]}" if features and pathways else ""
             rows[subtype] = {
                 "patients": size,
                 "share": size / len(study.labels),
@@ -88,6 +90,8 @@ class Cards(Analysis[SubtypeStudy]):
             survival=_survival(study), separation=_separation(study)
         )
         table = table.reindex(columns=[*table.columns[:3], *HEADINGS]).fillna("")
+        alike = table["generated_description"].duplicated(keep=False)
+        table.loc[alike, "generated_description"] += pd.Series(top_features)
         return cls(table.rename_axis("subtype"))
 
     def tables(self) -> dict[str, pd.DataFrame]:
@@ -173,7 +177,9 @@ def _alterations(study: SubtypeStudy, subtype: Any) -> Part:
     for name, sign in (("enriched", 1), ("depleted", -1)):
         rows = table[sign * table["effect"] > 0][:ITEMS]
         texts[name] = ", ".join(f"{row.feature} ({_shares(row)})" for row in rows.itertuples())
-    for row in table[:2].itertuples():
+    # The largest difference, and then rather what the subtype has than what it lacks.
+    others = table[1:]
+    for row in pd.concat([table[:1], others[others["effect"] > 0], others])[:2].itertuples():
         rarely = "never" if row.inside == 0 else "rarely" if row.inside < MIN_SHARE_EFFECT else "less often"
         how = f"altered in {format_share(row.inside)}" if row.effect > 0 else f"{rarely} altered"
         phrases.append(f"{row.feature} {how}")
