@@ -150,7 +150,7 @@ def _features(study: SubtypeStudy, subtype: Any) -> Part:
         }
         several = len(study.prepared.omics) > 1
         texts[direction] = "; ".join(
-            f"{omic}: " * several + ", ".join(titles) for omic, titles in names.items()
+            f"{omic}: " * several + ", ".join(dict.fromkeys(titles)) for omic, titles in names.items()
         )
         phrases += [f"{names[omic][0]} {direction}" + f" in {omic}" * several for omic in omics[:1]]
     return texts, phrases

@@ -54,6 +54,7 @@ class TableOne(Analysis[SubtypeStudy]):
 
     def blocks(self) -> Blocks:
         table = self.table.loc[self.shown].reset_index(allow_duplicates=True)
+        table.columns = table.columns.str.replace(" = ", "\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}")
         first = table.iloc[:, -1].notna()
         relation = np.where(table.iloc[:, 0].isin(self.bounded), "\N{LESS-THAN OR EQUAL TO} ", "").astype(
             object
