@@ -51,6 +51,14 @@ def test_earlier_results_are_kept_unless_overwrite_is_asked(cli, folder, fitted,
     assert cli.metrics("out")["k"] == 2 and not Path("out/tables/markers.tsv").exists()
 
 
+def test_own_gene_sets_are_scored_and_a_missing_file_stops_the_run(cli, no_figures):
+    Path("sets (1).gmt").write_text("mine\tna\t" + "\t".join(f"mrna_{i}" for i in range(1, 21)))
+    assert "sets.gmt does not exist" in cli.error("evidence.gene_sets=[hallmark,sets.gmt]")
+    cli("method=kmeans", "k=2", "evidence.gene_sets=sets (1).gmt", "out=out", *cli.quick)
+    assert cli.table("out/tables/pathways.tsv")["gene_set"].tolist() == ["mine", "mine"]
+    assert len(cli.table("out/tables/pathway_scores.tsv")) == cli.metrics("out")["n_patients"]
+
+
 def test_the_default_run_needs_no_option_and_makes_one_folder(cli, no_figures):
     cli(*cli.quick)
     assert [str(path) for path in Path().glob("*/*")] == ["results/auto-demo"]

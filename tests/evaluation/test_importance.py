@@ -36,7 +36,9 @@ def test_a_narrow_omic_that_carries_the_subtypes_beats_a_wide_one_that_does_not(
     expected = cross_val_score(LinearDiscriminantAnalysis(), narrow, LABELS).mean()
     assert result.omics.loc["narrow", "alone"] == pytest.approx(expected, abs=0.03)
     assert result.omics.loc["narrow", "lost"] > 0.4 and result.omics.loc["wide", "lost"] < 0.02
-    assert result.answer()[0].endswith(f"to {result.omics.loc['narrow', 'without']:.0%} without narrow.")
+    assert result.answer()[0].endswith(
+        f"but {result.omics.loc['narrow', 'without']:.0%} if narrow is left out."
+    )
     assert set(result.features.head(3)["omic"]) == {"narrow"}
 
 

@@ -70,7 +70,7 @@ def test_subtypes_that_go_with_a_site_but_persist_within_it_are_not_flagged():
     labels = base.clinical["label"]
     site = (labels == "type 1") ^ (rng.random(300) < 0.18)
     result = confounders(base.with_clinical(base.clinical.assign(site=site)), labels)
-    assert result.answer() == ["They go with site, but persist within its levels."]
+    assert result.answer() == ["They are related to site, but also differ among patients with the same site."]
     # The site leaves the omics alone, so all that is lost is the mixing of the subtypes.
     mixing = 1 - np.corrcoef(site, labels == "type 1")[0, 1] ** 2
     assert result.table.loc["site", "persistence"] == pytest.approx(mixing, abs=0.05)

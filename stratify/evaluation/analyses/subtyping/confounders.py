@@ -79,8 +79,9 @@ class Confounders(Analysis[SubtypeStudy]):
             warning = f"They closely follow {join(suspects)}"
             return [Caution(f"{warning}, but there are too few patients to tell that from chance.")]
         if len(related := table.index[_strong(table) & table["persistence"].notna()]):
+            same = related[0] if len(related) == 1 else "value of each"
             return [
-                f"They go with {join(related)}, but persist within {'its' if len(related) == 1 else 'their'} levels."
+                f"They are related to {join(related)}, but also differ among patients with the same {same}."
             ]
         tested = table.index.str.replace(r"^(library size|missing values) (of|in) .*", r"\1", regex=True)
         return [f"They are not explained by {join(tested.unique(), last='or')}."]
@@ -94,7 +95,8 @@ class Confounders(Analysis[SubtypeStudy]):
         caption = (
             "Possible confounders that vary in this cohort. Strength runs from 0 (none) to 1 (it decides the "
             "subtype). Persistence is the share of the subtypes' difference in the omics that is left within its "
-            "levels; with under a third, it explains them. Other categorical columns are listed if they are strong."
+            "levels; with under a third, it explains them. A number has no levels, and needs a strength of "
+            f"{EXPLAINING_ETA:.2f}. Other categorical columns are listed if they are strong."
         )
         return [Table(self.table, caption)]
 

@@ -68,9 +68,11 @@ class Importance(Analysis[SubtypeStudy]):
                 f"No one omic is clearly needed: {self.recognised:.0%} of patients can be assigned their subtype "
                 f"from all of them, and at least {omics['without'].min():.0%} without any one."
             ]
-        falls = join(f"to {share:.0%} without {name}" for name, share in needed["without"].head(3).items())
+        falls = join(
+            f"{share:.0%} if {name} is left out" for name, share in needed["without"].head(3).items()
+        )
         return [
-            f"The share of patients who can be assigned their subtype falls from {self.recognised:.0%} {falls}."
+            f"From all omics, {self.recognised:.0%} of patients can be assigned their subtype, but {falls}."
         ]
 
     def blocks(self) -> Blocks:
