@@ -4,14 +4,16 @@ import torch
 from torch import Tensor
 
 _STEPS = 30
-_PULL = 3.0  # of each source's weight towards the weight that they share
 _LEAST = 1e-3  # a source without signal still ranks the classes
 # Half a patient counts as misjudged by the usual margin, which keeps the weights finite if no real one is.
 _DOUBT = 0.5
 
 
-def calibrated_weights(scores: Tensor, members: Tensor) -> Tensor:
-    """(V,) positive weights, whose sum of the (V, n, K) scores gives the log-odds of the (n, K) memberships."""
+def calibrated_weights(scores: Tensor, members: Tensor, pull: float) -> Tensor:
+    """(V,) positive weights, whose sum of the (V, n, K) scores gives the log-odds of the (n, K) memberships.
+
+    `pull` is the penalty on each weight's relative distance from the best weight for all together.
+    """
     rows, dtype = members.any(1), scores.dtype
     if members.shape[1] < 2 or not rows.any():
         return scores.new_ones(len(scores))
@@ -19,7 +21,7 @@ def calibrated_weights(scores: Tensor, members: Tensor) -> Tensor:
     total = scores.sum(0, keepdim=True)
     margin = (total.amax(-1) - total.mean(-1)).mean().clamp_min(1e-12)
     shared = _fit(total / margin, members, total.new_zeros(1), _DOUBT, 0) / margin
-    return (shared * _fit(shared * scores, members, total.new_ones(len(scores)), 0, _PULL)).to(dtype)
+    return (shared * _fit(shared * scores, members, total.new_ones(len(scores)), 0, pull)).to(dtype)
 
 
 def _fit(scores: Tensor, members: Tensor, weights: Tensor, slope: float, pull: float) -> Tensor:

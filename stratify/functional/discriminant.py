@@ -11,7 +11,9 @@ from stratify.functional import low_rank
 RANK = 16
 _FLOOR = 0.15  # shares of a feature's own variance, and of the omic's mean, that count as noise in any case
 _POWER = 0.75  # of the F statistic, less the 1 that chance gives, in a feature's relevance
-_RIDGE, _LEAST_RIDGE = 2.0, 0.02  # per relevant feature and patient; for the most relevant features
+# Per relevant feature and patient, and at least. Positions are far less noisy targets than labels.
+_RIDGES, _RIDGES_WITH_POSITIONS = (2.0, 0.02), (0.25, 0.1)
+_NEAREST = 0.95  # the share of patients whose class must be their nearest centroid
 _CANDIDATES = 400
 _REDUNDANCY_RIDGE = 3.0  # at 0, a second marker of the same pathway would count for nothing
 
@@ -37,54 +39,101 @@ class Gaussians(NamedTuple):
         return self.means @ slopes + intercepts, (slopes.T * self.residuals) @ slopes + shared.T @ shared
 
 
-class _Moments(NamedTuple):
-    means: Tensor  # (K, p)
-    deviations: Tensor  # (n, p) from the class means, over the root of the degrees of freedom
+class Positions(NamedTuple):
+    """Where patients and classes lie in a space that the features are regressed on. By default, at indicators."""
+
+    patients: Tensor  # (n, K)
+    classes: Tensor  # (K, K)
+    spread: float  # of a class's patients around it, in every direction
+
+
+def positions_in(embedding: Tensor, members: Tensor) -> Positions | None:
+    """Positions in the (n, d) embedding, if the (n, K) memberships are those of its nearest centroids.
+
+    A clustering cuts a continuum. How near each patient lies to a border says more about that border than a label.
+    """
+    known, sizes = members.any(1), members.sum(0)
+    centroids = members.T @ embedding / sizes.clamp_min(1)[:, None]
+    centre = centroids[sizes > 0].mean(0)
+    embedding, centroids = embedding - centre, (centroids - centre) * (sizes > 0)[:, None]
+    distances = torch.cdist(embedding[known], centroids).masked_fill(sizes == 0, torch.inf)
+    if sizes.count_nonzero() < 2 or members[known].gather(1, distances.argmin(1, True)).mean() < _NEAREST:
+        return None
+    # Only the directions between centroids matter. More would also hold more of each profile.
+    left, values, right = torch.linalg.svd(centroids, full_matrices=False)
+    basis = right.T @ (left * (values > 1e-4 * values[0])).T
+    spread = (distances.amin(1).square().mean() / (sizes.count_nonzero() - 1)).sqrt()
+    return Positions(embedding @ basis, centroids @ basis, float(spread))
+
+
+class _Regression(NamedTuple):
+    """One omic's features on its patients' positions."""
+
+    rows: Tensor  # (n,) marks the patients
+    positions: Positions  # of those, centred
+    overall: Tensor  # (p,) means
+    loadings: Tensor  # (K, p)
+    freedom: int  # the degrees of freedom of the next
     within: Tensor  # (p,) variances
     noise: Tensor  # (p,) the same with their floor
     relevance: Tensor  # (p,)
 
 
 def fit_gaussians(
-    points: Sequence[Tensor], members: Tensor, priors: Sequence[Tensor], panel: int | None
+    points: Sequence[Tensor],
+    members: Tensor,
+    priors: Sequence[Tensor],
+    panel: int | None = None,
+    positions: Positions | None = None,
 ) -> list[Gaussians]:
     """Fit (n, p) omics to (V, n, K) memberships, which are zero for the patients to leave out of an omic.
 
     The (p,) `priors` multiply the features' relevance. With `panel`, only that many features are used.
     """
-    moments = list(map(_moments, points, members, priors))
-    relevance = torch.cat([omic.relevance for omic in moments])
+    fits = [_regress(*omic, positions) for omic in zip(points, members, priors, strict=True)]
+    relevance = torch.cat([fit.relevance for fit in fits])
     if panel is not None:
         chosen = _choose(points, members, relevance, panel)
         relevance = torch.zeros_like(relevance).index_put_((chosen,), relevance[chosen])
-    total = relevance.sum()
-    ridge = (
-        _RIDGE * total / members.amax(0).sum().clamp_min(1) + _LEAST_RIDGE * relevance.square().sum() / total
-    )
+    per_feature, least = _RIDGES if positions is None else _RIDGES_WITH_POSITIONS
+    total, n = relevance.sum(), members.amax(0).sum().clamp_min(1)
+    ridge = per_feature * total / n + least * relevance.square().sum() / total
     fitted = []
-    for omic, weights in zip(moments, relevance.split([x.shape[1] for x in points]), strict=True):
-        used = slice(None) if panel is None else weights > 0
+    for values, fit, weights in zip(points, fits, relevance.split([x.shape[1] for x in points]), strict=True):
+        used, (patients, classes, spread) = slice(None) if panel is None else weights > 0, fit.positions
+        deviations = (
+            values[:, used][fit.rows]
+            .sub_(fit.overall[used])
+            .addmm_(patients, fit.loadings[:, used], alpha=-1)
+        )
         factors = weights.new_zeros(len(weights), RANK)
-        factors[used] = low_rank.leading_factors(omic.deviations[:, used], RANK)
-        residuals = (omic.within - factors.square().sum(1)).clamp_min(0)
-        fitted.append(Gaussians(omic.means, factors, residuals, ridge * omic.noise / weights))
+        factors[used] = low_rank.leading_factors(deviations, RANK) / fit.freedom**0.5
+        residuals = (fit.within - factors.square().sum(1)).clamp_min(0)
+        if positions is not None:
+            factors = torch.cat([factors, spread * fit.loadings.T], 1)
+        means = fit.overall + classes @ fit.loadings
+        fitted.append(Gaussians(means, factors, residuals, ridge * fit.noise / weights))
     return fitted
 
 
-def _moments(points: Tensor, members: Tensor, prior: Tensor) -> _Moments:
-    rows = members.any(1)
-    points, members = points[rows], members[rows]
-    sizes, n = members.sum(0)[:, None], max(len(members), 1)
-    k = int(sizes.count_nonzero())
-    sums = members.T @ points
-    overall = sums.sum(0) / n
-    means = torch.where(sizes > 0, sums / sizes, overall)
-    deviations = points.addmm_(members, means, alpha=-1).div_(max(n - k, 1) ** 0.5)
-    within, between = deviations.square().sum(0), (sizes * (means - overall).square()).sum(0)
-    variances = within + between / n
+def _regress(points: Tensor, members: Tensor, prior: Tensor, positions: Positions | None) -> _Regression:
+    has, seen = members.sum(1), members.any(0)
+    n, k = max(int(has.sum()), 1), int(seen.sum())
+    if positions is None or (positions.classes.any(1) & ~seen).any():
+        # A class that lacks the omic sits at the average patient.
+        shares = members.sum(0) / n
+        positions = Positions(members, torch.where(seen[:, None], torch.diag(seen.to(shares)), shares), 0.0)
+    centre, overall = has @ positions.patients / n, has @ points / n
+    patients = (positions.patients - centre) * has[:, None]
+    sums, precise = patients.T @ points, patients.double()
+    loadings = torch.linalg.pinv(precise.T @ precise, rtol=1e-8, hermitian=True).to(sums) @ sums
+    variances, between = (has @ points.square() / n - overall.square()).clamp_min(0), (loadings * sums).sum(0)
+    freedom = max(n - k, 1)
+    within = (n * variances - between).clamp_min(0) / freedom
     noise = within + _FLOOR * (variances + variances.mean()) + 1e-6
     relevance = (between / max(k - 1, 1) / noise - 1).clamp_min(1e-3) ** _POWER * prior
-    return _Moments(means, deviations, within, noise, relevance)
+    positions = Positions(patients[has > 0], positions.classes - centre, positions.spread)
+    return _Regression(has > 0, positions, overall, loadings, freedom, within, noise, relevance)
 
 
 def _choose(points: Sequence[Tensor], members: Tensor, relevance: Tensor, size: int) -> Tensor:

@@ -9,6 +9,9 @@ _SPARE_VECTORS = 4
 _ROUNDS = 2
 # A few factors of many patients give no patient away. With one for each, they would span every profile.
 _PATIENTS_PER_FACTOR = 4
+_LONGEST = (
+    1.25  # times the upper quartile of the rows' lengths: a longer row would become a factor of its own
+)
 
 
 def leading_factors(residuals: Tensor, rank: int) -> Tensor:
@@ -18,6 +21,9 @@ def leading_factors(residuals: Tensor, rank: int) -> Tensor:
     """
     (n, p), factors = residuals.shape, residuals.new_zeros(residuals.shape[1], rank)
     if (count := min(rank, n // _PATIENTS_PER_FACTOR, p - 1)) > 0:
+        # An outlying patient would become a factor of their own, so no row may be longer than the upper quartile.
+        lengths = torch.linalg.vector_norm(residuals, dim=1, keepdim=True).clamp_min(1e-30)
+        residuals = residuals * (lengths.quantile(0.75) / lengths).clamp_max(1)
         draws = torch.Generator().manual_seed(0)  # any start leads to much the same factors
         rows = torch.randn(min(count + _SPARE_VECTORS, n, p), n, generator=draws, device="cpu").to(residuals)
         for _ in range(_ROUNDS):

@@ -17,6 +17,8 @@ from stratify.nn.stage import accepts
 from stratify.nn.vote import NeighbourVote
 
 MIN_ACCURACY_KEPT = 0.5  # of the way from chance to the accuracy with all features
+# Of a feature measured on two platforms. Once its spread is matched, only this share of a contrast is left.
+PLATFORM_CORRELATION = 0.7
 _BLOCK_PATIENTS = 512
 
 
@@ -131,7 +133,12 @@ def _digest(patients: pd.Index) -> str:
 @torch.no_grad()
 def apply_predictor(predictor: nn.Module, prepared: Prepared, k: int) -> tuple[Tensor, Tensor]:
     """The (m,) calls and (m, K) log-probabilities of a module that gives scores, or labels and confidence."""
-    extra = {"measured": list(prepared.measured.values())} if accepts(predictor, "measured") else {}
+    moved = [prepared.standardize and kind != "binary" for kind in prepared.kinds.values()]
+    offered = {
+        "measured": list(prepared.measured.values()),
+        "attenuation": [PLATFORM_CORRELATION if flag else 1.0 for flag in moved],
+    }
+    extra = {name: value for name, value in offered.items() if accepts(predictor, name)}
     parts = (values.split(_BLOCK_PATIENTS) for values in (prepared.present, *prepared.omics.values()))
     results = [predictor(omics, present, **extra) for present, *omics in zip(*parts, strict=True)]
     if isinstance(results[0], Tensor):

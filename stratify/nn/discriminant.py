@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from stratify.functional.calibration import calibrated_weights
-from stratify.functional.discriminant import Gaussians, fit_gaussians
+from stratify.functional.discriminant import Gaussians, fit_gaussians, positions_in
 from stratify.functional.eigen import eigh
 from stratify.functional.scores import indicators
 from stratify.nn.stage import Stage
@@ -16,8 +16,8 @@ MIN_PATIENTS = 3  # of a class in an omic: the mean of fewer would give a patien
 CALIBRATION_FOLDS = 4
 _WIDTH = 1.5  # in mean absolute deviations, at which tanh is close to the ranks of normal values
 _MEDIAN_SAMPLE = 128
-_AVERAGE_FEATURES = 5  # join a patient's own, so that the length of a short or empty profile stays sound
-_MAX_STRETCH = 1.5  # a patient close to the average has no direction worth magnifying
+# How firmly the omics keep one weight. An embedding already reflects how its method weighted them.
+_PULL, _PULL_WITH_POSITIONS = 3.0, 300.0
 _SIMULATED_PATIENTS = 400
 
 
@@ -40,6 +40,7 @@ class Discriminant(Stage):
     residuals: Tensor  # (P,)
     ridges: Tensor  # (P,)
     sizes: Tensor  # (V,) the number of features in each omic
+    stretches: Tensor  # (V,) the most that a training patient was scaled up
     weights: Tensor  # (V,) of the omics' log-likelihoods
     learned: Tensor  # (K,) marks the classes with enough patients. The others have probability 0
     accuracies: Tensor  # (V + 1,) the held-out balanced accuracy of each omic alone, and of all
@@ -55,48 +56,73 @@ class Discriminant(Stage):
 
     @torch.no_grad()
     def fit_predict(
-        self, omics: Sequence[Tensor], present: Tensor, labels: Tensor, n_classes: int, folds: Tensor
+        self,
+        omics: Sequence[Tensor],
+        present: Tensor,
+        labels: Tensor,
+        n_classes: int,
+        folds: Tensor,
+        embedding: Tensor | None = None,
     ) -> Tensor:
         """Learn from (n, p) omics, their (n, V) presence and (n,) labels from 0, which are negative if unknown.
 
         Returns each patient's (n, K) log-probabilities from a fit without its fold. They calibrate the model.
+        An (n, d) `embedding` in which the labels were found shows where their borders run.
         """
-        *scaling, priors = zip(*map(_scaling, omics, present.T), strict=True)
-        self.centres, self.widths, self.offsets, self.variances = map(torch.cat, scaling)
-        self.sizes = torch.tensor([values.shape[1] for values in omics], device=present.device)
-        points = self._points(omics, self._marks(None))
-        classes = indicators(labels, n_classes, self.centres.dtype)
+        classes = indicators(labels, n_classes, omics[0].dtype)
         members = classes * present.T[:, :, None]
         members *= members.sum(1, keepdim=True) >= MIN_PATIENTS
+        # Of the patients who count alone, or the profile of one who does not would be the remainder of the means.
+        *scaling, priors = zip(*map(_scaling, omics, members.any(2)), strict=True)
+        self.centres, self.widths, self.offsets, self.variances = map(torch.cat, scaling)
+        self.sizes = torch.tensor([values.shape[1] for values in omics], device=present.device)
+        squashed = self._squashed(omics, self._marks(None))
+        self.stretches = (torch.stack([stretch for _, stretch in squashed]) * present.T).amax(1)
+        points = [
+            values.mul_(stretch[:, None] * has[:, None])
+            for (values, stretch), has in zip(squashed, present.T, strict=True)
+        ]
         self.learned = members.any(1).any(0)
         self.learned |= ~self.learned.any()  # then no class is more likely than another
 
+        positions = None if embedding is None else positions_in(embedding.to(members), members.amax(0))
         scores = torch.zeros_like(members)
         for held_out in folds.unique()[:, None] == folds:
             for omic, model in enumerate(
-                fit_gaussians(points, members * ~held_out[:, None], priors, self.panel)
+                fit_gaussians(points, members * ~held_out[:, None], priors, self.panel, positions)
             ):
                 slopes, intercepts = model.linear()
                 scores[omic, held_out] = points[omic][held_out] @ slopes + intercepts
         scores *= present.T[:, :, None]
-        self.weights = calibrated_weights(scores[..., self.learned], members.amax(0)[:, self.learned])
+        pull = _PULL if positions is None else _PULL_WITH_POSITIONS
+        self.weights = calibrated_weights(scores[..., self.learned], members.amax(0)[:, self.learned], pull)
         total = torch.tensordot(self.weights, scores, 1)
         self.accuracies = self._accuracy(
             torch.cat([scores, total[None]]), torch.cat([members, members.amax(0, keepdim=True)])
         )
-        means, *rest = zip(*fit_gaussians(points, members, priors, self.panel), strict=True)
+        means, *rest = zip(*fit_gaussians(points, members, priors, self.panel, positions), strict=True)
         self.means, (self.factors, self.residuals, self.ridges) = torch.cat(means, 1), map(torch.cat, rest)
+        self.factors = self.factors.half()  # they are most of a saved model
         return self._normalised(total)
 
     def forward(
-        self, omics: Sequence[Tensor], present: Tensor, measured: Sequence[Tensor] | None = None
+        self,
+        omics: Sequence[Tensor],
+        present: Tensor,
+        measured: Sequence[Tensor] | None = None,
+        attenuation: Sequence[float] | None = None,
     ) -> Tensor:
-        """(m, K) log-probabilities for (m, p) omics with (m, V) presence, from the (p,) `measured` features."""
-        parts = zip(self._points(omics, self._marks(measured)), self.linear(measured), present.T, strict=True)
-        scores = [
-            (points @ slopes + intercepts) * has[:, None] for points, (slopes, intercepts), has in parts
-        ]
-        return self._normalised(torch.stack(scores).sum(0))
+        """(m, K) log-probabilities for (m, p) omics with (m, V) presence, from the (p,) `measured` features.
+
+        `attenuation` is the share of the differences between classes that each omic is expected to show.
+        """
+        total, squashed = self.means.new_zeros(()), self._squashed(omics, self._marks(measured))
+        for omic, (slopes, intercepts) in enumerate(self.linear(measured)):
+            (points, stretch), share = squashed[omic], 1 if attenuation is None else attenuation[omic]
+            # A patient who is closer to the average than any in training has no direction worth magnifying.
+            scores = points @ slopes * stretch.minimum(self.stretches[omic])[:, None] + share * intercepts
+            total = total + scores * present[:, omic, None]
+        return self._normalised(total)
 
     def linear(self, measured: Sequence[Tensor] | None = None) -> list[tuple[Tensor, Tensor]]:
         """Each omic's calibrated (p, K) slopes and (K,) intercepts."""
@@ -138,7 +164,7 @@ class Discriminant(Stage):
             map(
                 Gaussians,
                 self._split(self.means, 1),
-                *map(self._split, (self.factors, self.residuals, self.ridges)),
+                *map(self._split, (self.factors.to(self.means), self.residuals, self.ridges)),
             )
         )
 
@@ -148,16 +174,16 @@ class Discriminant(Stage):
     def _marks(self, measured: Sequence[Tensor] | None) -> Sequence[Tensor]:
         return self._split(torch.ones_like(self.centres, dtype=torch.bool)) if measured is None else measured
 
-    def _points(self, omics: Sequence[Tensor], measured: Sequence[Tensor]) -> list[Tensor]:
+    def _squashed(self, omics: Sequence[Tensor], measured: Sequence[Tensor]) -> list[tuple[Tensor, Tensor]]:
+        """Each omic's (m, p) bounded values, and the (m,) factors that give each patient the usual length."""
         result, scaling = [], map(self._split, (self.centres, self.widths, self.offsets, self.variances))
         for values, kept, centres, widths, offsets, variances in zip(omics, measured, *scaling, strict=True):
-            points = ((values - centres) / widths).tanh() - offsets
-            if self.panel is None:
-                padding = _AVERAGE_FEATURES * variances.mean() + 1e-12
-                lengths = points.square() @ kept.to(points) + padding
-                stretch = ((variances @ kept.to(points) + padding) / lengths).sqrt()
-                points = points * stretch.clamp_max(_MAX_STRETCH)[:, None]
-            result.append(points)
+            points = (values - centres).div_(widths).tanh_() - offsets
+            counted = kept.to(points) * (self.panel is None)
+            padding = variances.mean() + 1e-12  # one average feature keeps an empty profile's length sound
+            result.append(
+                (points, ((variances @ counted + padding) / (points.square() @ counted + padding)).sqrt())
+            )
         return result
 
     def _normalised(self, scores: Tensor) -> Tensor:
@@ -188,8 +214,8 @@ def _narrowed(model: Gaussians, kept: Tensor, weight: Tensor) -> tuple[Gaussians
     if not relevance[~kept].any():
         return model, share, weight
     # Fewer features need less of a ridge, and have less of the correlation that the factors miss.
-    # The root of the share gave the best calibration on random subsets of real cohorts' features.
-    narrow = model._replace(ridges=torch.where(kept, model.ridges * share.clamp_min(1e-3), torch.inf))
+    # Roots of the share did best on real cohorts, both on random subsets and across platforms.
+    narrow = model._replace(ridges=torch.where(kept, model.ridges * share.clamp_min(1e-4).sqrt(), torch.inf))
     excess = _sharpness(model) / weight
     return narrow, share, _sharpness(narrow) / (1 + (excess - 1) * share.sqrt())
 

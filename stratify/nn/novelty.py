@@ -47,6 +47,7 @@ class Novelty(Stage):
             limits.append(torch.cat([values.new_zeros(1), *held_out]).sort().values[min(place, len(values))])
         self.centres, self.scales, self.factors = map(torch.cat, zip(*models, strict=True))
         self.limits = torch.stack(limits)
+        self.factors = self.factors.half()  # they are most of a saved model
         return self
 
     def forward(
@@ -54,7 +55,10 @@ class Novelty(Stage):
     ) -> Tensor:
         """(m,) flags for (m, p) omics with (m, V) presence, from the (p,) `measured` features of each."""
         sizes, flags = [values.shape[-1] for values in omics], torch.zeros_like(present)
-        models = zip(*(part.split(sizes) for part in (self.centres, self.scales, self.factors)), strict=True)
+        models = zip(
+            *(part.split(sizes) for part in (self.centres, self.scales, self.factors.to(self.scales))),
+            strict=True,
+        )
         for omic, (values, model) in enumerate(zip(omics, models, strict=True)):
             kept = slice(None) if measured is None or measured[omic].all() else measured[omic]
             values = values[:, kept]

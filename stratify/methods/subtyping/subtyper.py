@@ -97,9 +97,11 @@ class Subtyper(SubtypeModel):
         # By each subtype's first patient, so that the folds do not depend on how the method numbers them.
         first = (labels[:, None] == torch.arange(found.k, device=labels.device)).int().argmax(0)
         folds = dealt_places(first[labels], None, seeded_generator(0)).to(labels.device) % CALIBRATION_FOLDS
-        held_out = predictor.fit_predict(
-            list(prepared.omics.values()), prepared.present, labels, found.k, folds
+        omics = list(prepared.omics.values())
+        embedding = (
+            None if found.embedding is None else torch.as_tensor(found.embedding, device=labels.device)
         )
+        held_out = predictor.fit_predict(omics, prepared.present, labels, found.k, folds, embedding)
         if found.confidence is None:
             found.confidence = held_out.gather(1, labels[:, None])[:, 0].exp()
         return predictor

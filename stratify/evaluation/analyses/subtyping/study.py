@@ -11,6 +11,7 @@ from stratify.data.cohort import Cohort
 from stratify.data.prepare.prepared import Prepared
 from stratify.evaluation.analysis import Study
 from stratify.evaluation.summary import Scorer
+from stratify.methods.subtype_model import SubtypeModel
 from stratify.methods.subtyping.space import leading_scores
 from stratify.methods.subtyping.subtyper import Subtyper
 
@@ -42,7 +43,7 @@ class SubtypeStudy(Study):
     cohort: Cohort
     prepared: Prepared  # the features on which every method is scored
     labels: pd.Series  # categorical
-    model: Subtyper | None  # the model that found or predicted the labels
+    model: SubtypeModel | None  # the model that found or predicted the labels
     fitted_model: Subtyper | None  # the same if the labels are those of its fit, so that it can be rerun
     model_input: Prepared  # the patients as the model prepares them, for such reruns
     caveats: list[str]  # notes that qualify the agreement with the known labels
