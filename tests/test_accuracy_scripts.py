@@ -37,3 +37,10 @@ def test_subtypes_are_scored_against_the_labels(cohort):
     subtype, learned = script("subtype"), script("learned")
     model = learned["ICluF"](subtype["known_k"](cohort))
     assert learned["aris"](cohort, {"icluf": model}) == {"icluf": subtype["ari"](cohort, model.labels_)}
+
+
+def test_the_classifier_is_scored_on_held_out_patients(cohort):
+    classifier = script("classifier")
+    accuracy, error = classifier["out_of_fold"](cohort, cohort.clinical["label"], 5)
+    assert accuracy > 0.9 and error < 0.1
+    assert classifier["agreement"](cohort, classifier["stratify"].ICluF, 1) > 0.9
