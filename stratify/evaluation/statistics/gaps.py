@@ -116,7 +116,9 @@ def search_gaps(squared_distances: np.ndarray, codes: np.ndarray, views: list[Vi
                 search.valleys[pair] = min(found, key=lambda valley: valley.rank)
                 search.n_tests += len(found)
         search.levels.append(pairs)
-        weakest = max(pairs, key=lambda pair: search.valleys[pair].p if pair in search.valleys else 1)
+        # Large p-values are in no meaningful order, so they tie, and the first such pair is taken.
+        p = [min(search.valleys[pair].p, LEVEL) if pair in search.valleys else LEVEL for pair in pairs]
+        weakest = pairs[np.argmax(p)]
         groups = sorted(
             [*(group for group in groups if group not in weakest), tuple(sorted(weakest[0] + weakest[1]))]
         )
@@ -124,7 +126,7 @@ def search_gaps(squared_distances: np.ndarray, codes: np.ndarray, views: list[Vi
 
 
 def _neighbours(groups: list[Group], sums: np.ndarray, sizes: np.ndarray) -> list[Pair]:
-    """The pairs to which no third group is nearer than they are to each other, the nearest first.
+    """The pairs to which no third group is nearer than they are to each other, in Ward's order of merging.
 
     This is the relative neighbourhood graph of the centres. It is connected, and follows a curved gradient.
     `sums` are those of the squared distances between the patients of every two subtypes.
@@ -135,7 +137,8 @@ def _neighbours(groups: list[Group], sums: np.ndarray, sizes: np.ndarray) -> lis
     between = (sums + sums.T) / (2 * np.outer(sizes, sizes)) - (within[:, None] + within) / 2
     np.fill_diagonal(between, np.inf)
     near = np.triu(between <= np.maximum(between[:, None], between[None]).min(2), 1)
-    return [(groups[a], groups[b]) for a, b in np.argwhere(near)[between[near].argsort()]]
+    ward = between / (1 / sizes[:, None] + 1 / sizes)
+    return [(groups[a], groups[b]) for a, b in np.argwhere(near)[ward[near].argsort()]]
 
 
 def _find_valley(view: View, pair: Pair, groups: list[Group]) -> Valley | None:
