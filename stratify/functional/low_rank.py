@@ -9,8 +9,6 @@ _SPARE_VECTORS = 4
 _ROUNDS = 2
 # A few factors of many patients give no patient away. With one for each, they would span every profile.
 _PATIENTS_PER_FACTOR = 4
-    1.25  # times the upper quartile of the rows' lengths: a longer row would become a factor of its own
-)
 
 
 def leading_factors(residuals: Tensor, rank: int) -> Tensor:
