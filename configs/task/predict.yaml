@@ -1,5 +1,5 @@
 # @package _global_
-# Apply a saved model to new patients, and validate it if they have survival or labels.
+# Apply a saved model to new patients, and validate it in their cohort.
 task: predict
 model: null # the model folder of an earlier run
 feature_map: null # a table that pairs the new feature names with the trained ones
