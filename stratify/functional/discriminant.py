@@ -152,7 +152,7 @@ def _choose(points: Sequence[Tensor], members: Tensor, relevance: Tensor, size: 
     covariances = features.T @ classes / classes.sum(0).clamp_min(1).sqrt()
     gram = features.T @ features
     variances = gram.diagonal().add_(_REDUNDANCY_RIDGE).clone()
-    cholesky, chosen = gram.new_zeros(min(size, len(pool)), len(pool)), []
+    cholesky, chosen = gram.new_zeros(min(size, len(pool)), len(pool)), list[int]()
     for row in cholesky:
         gains = covariances.square().sum(1) / variances
         gains[chosen] = -1

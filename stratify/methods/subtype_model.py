@@ -110,7 +110,7 @@ class SubtypeModel(Estimator):
             if name in self.patient_results or (
                 is_table and name not in arguments and value.index.isin(ids).all()
             ):
-                del vars(saved)[name]
+                delattr(saved, name)
         saved.cohort_digest_ = _digest(ids) if len(ids) else self.cohort_digest_
         saved.notes_ = []  # they may name patients
         return saved

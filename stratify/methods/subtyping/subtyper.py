@@ -117,7 +117,7 @@ class Subtyper(SubtypeModel):
         return Novelty().fit(list(landmarks.omics.values()), landmarks.present).eval()
 
     @cached_property
-    def confidence_(self) -> pd.Series:  # type: ignore[override]
+    def confidence_(self) -> pd.Series:
         """The probability of each patient's subtype. The default predictor has not seen the patient for it."""
         predictor, (found, _, rows, prepared, labels) = self.predictor_, self._training
         confidence = torch.zeros_like(labels, dtype=torch.float64)
