@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import replace
+from itertools import compress
 from typing import Any, Self
 
 import pandas as pd
@@ -76,6 +77,20 @@ class SubtypeClassifier(SubtypeModel):
         self.centroids_ = Centroids().fit(prepared, self.labels_)
         self._fit_predictor(prepared, generator)
 
+    def prepare(self, data: Any, *, drop_unusable: bool = False, **options: Any) -> Prepared:
+        prepared, model = super().prepare(data, drop_unusable=drop_unusable, **options), self.predictor_
+        used = torch.stack([marks.any() for marks in model.used.split(model.sizes.tolist())])
+        if not isinstance(data, Prepared) and (n_lacking := int((~prepared.present[:, used].any(1)).sum())):
+            omics = ", ".join(compress(prepared.omics, used.tolist()))
+            if n_lacking == len(prepared.patients):
+                raise InputError(
+                    f"The panel's features are in {omics}, and no patient has any of them. Add a table."
+                )
+            prepared.notes.append(
+                f"The call is a guess for {count(n_lacking, 'patient')} without any of the panel's omics ({omics})."
+            )
+        return prepared
+
     def resized(self, prepared: Prepared, panel: int | None) -> Self:
         """This model with another size of panel, given its own training patients as it has prepared them."""
         other = copy(self).set_params(panel=panel)
@@ -107,7 +122,7 @@ class SubtypeClassifier(SubtypeModel):
             raise InputError(f"adjust cannot hold {self.column!r}, the column to learn. Leave it out.")
         if (sizes >= MIN_PATIENTS).sum() < 2:
             raise InputError(
-                f"The column {self.column!r} of {prepared.cohort.sources['clinical']} must have two classes with "
+                f"{prepared.cohort.sources['clinical']}: the column {self.column!r} must have two classes with "
                 f"at least {MIN_PATIENTS} patients each. Name another column, or use more patients."
             )
         for name, features in prepared.features.items():

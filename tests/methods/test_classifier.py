@@ -112,6 +112,18 @@ def test_a_panel_needs_only_its_own_features():
     pd.testing.assert_frame_equal(model.predict_proba(narrow), model.predict_proba(new), atol=1e-5)
 
 
+def test_a_panel_refuses_a_cohort_without_its_omics():
+    cohort = planted(60)
+    noise = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 5)), cohort.patients)
+    model = SubtypeClassifier(panel=3).fit(Cohort({**cohort.omics, "noise": noise}, cohort.clinical))
+    with pytest.raises(InputError, match="features are in protein"):
+        model.predict({"noise": noise})
+    assert (
+        "guess for 10 patients"
+        in model.prepare({"noise": noise, "protein": cohort.omics["protein"][10:]}).notes[-1]
+    )
+
+
 def test_absent_features_are_left_out_and_their_cost_is_stated(model):
     new = planted(600, 1)
     few = model.prepare(Cohort({"protein": new.omics["protein"].iloc[:, 24:44]}, new.clinical))
