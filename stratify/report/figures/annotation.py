@@ -108,7 +108,14 @@ def row_names(ax: Axes, names: Sequence[Any], places: Any, *, right: bool = Fals
     for name, place in zip(names, places, strict=True):
         side = "left" if right else "right"
         ax.text(
-            int(right), place, plain(name), transform=beside, ha=side, va="center", fontsize=FONT, **style
+            int(right),
+            place,
+            plain(name),
+            transform=beside,
+            ha=side,
+            va="center_baseline",
+            fontsize=FONT,
+            **style,
         )
 
 
