@@ -82,7 +82,7 @@ def test_the_full_report_has_every_section_and_figure(cohort, model):
     assert {name.removesuffix(".svg") for name in report.figures} == {
         *("similarity", "embedding", "principal_components", "gaps", "splits"),
         *("silhouette_by_iteration", "kaplan_meier", "kaplan_meier_stage", "kaplan_meier_age"),
-        *("hazard_ratios", "omic_contributions", "feature_importance", "markers", "known_labels"),
+        *("hazard_ratios", "omic_contributions", "markers", "known_labels"),
     }
     assert "(iCluF) [1]" in report.methods and "<li>Shakyawar" in report.html
     assert settings == dict(mpl.rcParams)
@@ -154,6 +154,7 @@ def test_figures_draw_on_the_callers_axis_without_the_reports_style(hostile):
     evidence, figure = hostile[0], Figure(layout="constrained", figsize=(9, 9))
     top, bottom = figure.subplots(2)
     assert figures.plot_markers(top, evidence.profiles, evidence.labels, evidence.tracks) is top
+    assert figures.plot_importance(Figure().subplots(), evidence.importance, top=3).patches[2].get_width() > 0
     assert figures.plot_forest(bottom, evidence.survival.hazard_ratios) is bottom
     figure.savefig(file := io.BytesIO(), format="pdf")
     assert file.getvalue().startswith(b"%PDF")

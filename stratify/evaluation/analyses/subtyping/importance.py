@@ -76,16 +76,14 @@ class Importance(Analysis[SubtypeStudy]):
         ]
 
     def blocks(self) -> Blocks:
-        draw = NamedFigure("plot_importance", importance=self.features)
-        caption = "The features whose variance the subtypes explain best."
-        top_features = Plot("feature_importance", draw, caption, (2.7, 2))
+        top_features = Table(self.features, "The features whose variance the subtypes explain best.", 12)
         if len(self.omics) < 2:
             return [Folded("Top features", [top_features])]
         draw = NamedFigure("plot_omic_contributions", contributions=self.omics)
         caption = "How many held-out patients a linear classifier assigns to their own subtype."
         omics = Plot("omic_contributions", draw, caption, (2.7, max(2, 0.35 * len(self.omics))))
         caption = "The same shares. Alone is among the patients who have the omic, and p tests the loss."
-        return [Folded("Which omics and features matter", [omics, top_features, Table(self.omics, caption)])]
+        return [Folded("Which omics and features matter", [omics, Table(self.omics, caption), top_features])]
 
     def methods(self, cited: str) -> str:
         text = f"Features were ranked by the share of their variance that the subtypes explain{self.sample_clause}."
