@@ -39,7 +39,7 @@ class Overview(Analysis[ClassifierStudy]):
         return {"Patients": self.n_patients, "Classes": len(self.sizes)}
 
     def answer(self) -> list[str]:
-        return [f"The classifier tells {join(self.sizes.index)} apart, by the column {self.model.column}."]
+        return [f"The classifier was trained on the column {self.model.column}: {join(self.sizes.index)}."]
 
     def citations(self) -> list[str]:
         return list(self.model.citations)
