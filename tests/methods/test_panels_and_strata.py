@@ -11,6 +11,7 @@ from lifelines import CoxPHFitter, KaplanMeierFitter
 from torch.testing import assert_close
 
 import stratify
+from stratify.data.synthetic import make_cohort
 from stratify.errors import InputError
 from stratify.functional.concordance import concordance_index
 from stratify.functional.selection import approximate_score
@@ -96,6 +97,12 @@ def test_one_fit_gives_the_risks_of_other_sizes(model):
     for size, panel in {3: 3, 10: 10, 130: None}.items():
         alone = stratify.CoxRisk(covariates=["age"], strata="site", panel=panel).fit(TRAIN)
         assert np.allclose(by_size[size], np.log(alone.predict(TEST)))
+
+
+def test_a_wide_cohort_has_every_size():
+    cohort = make_cohort(60, 2, n_features=(150,), separation=2)
+    model = stratify.CoxRisk(panel=7).fit(cohort)
+    assert list(model.log_risk_by_panel_size(model.prepare(cohort))) == [1, 2, 5, 7, 10, 20, 50, 100, 150]
 
 
 def test_a_panel_larger_than_the_cohort_s_features_or_without_signal():

@@ -22,7 +22,7 @@ def fit_panels(whole: StackedCox, scaled: list[Tensor], design: Tensor, size: in
     sizes = sorted({size, *SIZES})
     chosen, path = approximate_score(x, pad(weights, (q, 0)), sizes[-1], n_forced=q, shrinkage=SHRINKAGE)
     panels, available = NestedPanels(), len(chosen) - q
-    sizes = [each for each in sizes if each < available or each == size]
+    sizes = [each for each in sizes if each <= available or each == size]
     panels.sizes, panels.features = chosen.new_tensor(sizes), chosen[q:] - q
     rows = pad(path, (0, 0, 1, 0))[q + panels.sizes.clamp_max(available)]
     panels.covariate_weights, panels.weights = rows[:, :q] + whole.covariate_weights, rows[:, q:]
