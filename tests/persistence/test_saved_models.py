@@ -140,7 +140,7 @@ def test_renaming_private_attributes_leaves_a_saved_model_working(cohort, tmp_pa
     assert not re.search(r'"_\w+"', (tmp_path / "model" / "model.json").read_text())
     loaded = stratify.load(tmp_path / "model", classes=release("_new_name"))
     assert loaded.kernel(torch.tensor(3.0)).item() == 0.25 and loaded._new_name == "cached"
-    assert loaded.predict(cohort).equals(model.labels_)
+    assert loaded.predict_table(cohort).equals(model.predict_table(cohort))
 
 
 class Attention(torch.nn.Module):
