@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import adjusted_rand_score
 
 import stratify
@@ -62,20 +61,13 @@ def robustness_on(cohort: Cohort, method: Any, rng: np.random.Generator) -> dict
             name: table.loc[patients[lacks != i]] for i, (name, table) in enumerate(cohort.omics.items())
         }
         with_gaps = method(k).fit_predict(omics)[patients]
-
-        new = patients[rng.permutation(len(patients))[: len(patients) // 5]]
-        model = method(k).fit(cohort.select(patients.difference(new)))
-        overlap = pd.crosstab(model.labels_, full)
-        rows, columns = linear_sum_assignment(overlap, maximize=True)
-        predicted = model.predict(cohort.select(new)).map(dict(zip(rows + 1, columns + 1, strict=True)))
-        agreement = (predicted == full[predicted.index]).mean()
-        draws.append([ari(cohort, with_gaps), adjusted_rand_score(lacks, with_gaps), agreement])
+        draws.append([ari(cohort, with_gaps), adjusted_rand_score(lacks, with_gaps)])
 
     def seed_agreement(n_clusters: int | str) -> float:
         runs = [method(n_clusters, random_state=seed).fit_predict(cohort) for seed in range(5)]
         return float(np.mean([adjusted_rand_score(*pair) for pair in combinations(runs, 2)]))
 
-    names = ["ARI, 30% lack an omic", "ARI with the omic lacked", "held-out 20% keep their subtype"]
+    names = ["ARI, 30% lack an omic", "ARI with the omic lacked"]
     return {
         "ARI": ari(cohort, full),
         **dict(zip(names, np.mean(draws, axis=0), strict=True)),
