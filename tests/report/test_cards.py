@@ -7,7 +7,7 @@ from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 from scipy import stats
 
-from stratify import Cohort
+from stratify import Cohort, ICluF
 from stratify.data.clinical.variables import as_variable
 from stratify.data.io.gene_sets import HALLMARK, read_gene_sets
 from stratify.data.prepare.preprocessor import Preprocessor
@@ -146,3 +146,10 @@ def test_no_two_tracks_share_a_colour(k):
     }
     colors = [to_hex(shade) for shades in track_colors(tracks, k).values() for shade in shades]
     assert len({*colors, *map(color, range(k))}) == sum(sizes.values()) + k
+
+
+def test_names_stay_text_in_the_figures_of_a_new_cohort(cohort):
+    model = ICluF(3).fit(cohort).rename({1: "$x^$"})
+    new = Cohort(cohort.omics)
+    evidence = evaluate_subtypes(new, model.predict(new), model=model, options=QUICK)
+    assert ">$x^$<" in subtype_report(evidence).figures["replication_correlation.svg"].decode()

@@ -14,6 +14,7 @@ from stratify.report.figures.drivers import (
 )
 from stratify.report.figures.gaps import plot_gaps
 from stratify.report.figures.heatmaps import plot_known_labels, plot_markers, plot_oncoprint, plot_pathways
+from stratify.report.figures.replication import plot_replication
 from stratify.report.figures.risk import (
     plot_brier,
     plot_calibration,
@@ -42,6 +43,7 @@ __all__ = [
     "plot_panel_sizes",
     "plot_pathways",
     "plot_reliability",
+    "plot_replication",
     "plot_silhouette_by_iteration",
     "plot_similarity",
     "plot_splits",

@@ -1,7 +1,6 @@
 """Whether a new cohort shows the subtypes that a model was fitted on, and which."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +11,7 @@ from torch import Tensor
 from stratify.data.prepare.prepared import Prepared
 from stratify.evaluation.analyses.subtyping.study import REPLICATION, SubtypeStudy
 from stratify.evaluation.analysis import Analysis
-from stratify.evaluation.blocks import Blocks, Caution, Plot, Table, Text
+from stratify.evaluation.blocks import Blocks, Caution, NamedFigure, Plot, Table, Text
 from stratify.evaluation.statistics.association import adjust_p
 from stratify.evaluation.statistics.replication import MIN_FEATURES, MIN_PATIENTS, replication_tests
 from stratify.evaluation.text import count, join, subtype_name
@@ -111,7 +110,12 @@ class Replication(Analysis[SubtypeStudy]):
         tested = self.table.dropna()
         size = (2.2, 0.5 + 0.22 * len(tested))
         plots = [
-            Plot(f"replication_{name}", partial(_draw, tested, name, label), f"{meaning} {_NULL}", size)
+            Plot(
+                f"replication_{name}",
+                NamedFigure("plot_replication", table=tested, measure=name, label=label),
+                f"{meaning} {_NULL}",
+                size,
+            )
             for name, (label, meaning) in _MEASURES.items()
         ]
         caption = "Each subtype against the training cohort. P-values are adjusted over the subtypes."
@@ -141,14 +145,6 @@ _MEASURES = {
     ),
 }
 _NULL = "Grey bars cover 95% of the groups that shuffled profiles pick."
-
-
-def _draw(table: pd.DataFrame, name: str, label: str, ax: Any) -> None:
-    places = np.arange(len(table))
-    ax.barh(places, table[f"{name}_null"], height=0.6, color="0.85")
-    ax.plot(table[name], places, "o", color="0.1", clip_on=False)
-    ax.set_yticks(places, [str(subtype) for subtype in table.index])
-    ax.set(xlim=(min(0, table[name].min()), 1), ylim=(len(table) - 0.5, -0.5), xlabel=label, ylabel="Subtype")
 
 
 def _informative_features(
