@@ -65,6 +65,32 @@ def test_subtypes_that_are_batches_among_many_are_flagged_whatever_the_column_is
     assert set(confounders(cohort, labels, "histology").explained_by) == {"box", "histology"}
 
 
+def test_technical_columns_are_not_taken_for_traits_of_the_disease():
+    technical = {
+        *(
+            "dye_label",
+            "TMT label",
+            "histology_lab",
+            "cancer_institute",
+            "mutationCaller",
+            "year_of_diagnosis",
+        ),
+        *("cluster_generation_kit", "RNA quality grade", "processing_stage", "block_age", "sample_age"),
+        *("who_extracted", "RIN class", "cancer_center", "flow_cell_type", "qc_status", "processing_time"),
+    }
+    traits = {
+        "histological_type",
+        "IDH_status",
+        "RNAseq cluster",
+        "methylation array class",
+        "cluster_membership",
+    }
+    base = make_cohort(60, 2, n_features=(30,))
+    labels = base.clinical["label"]
+    cohort = base.with_clinical(base.clinical.assign(**dict.fromkeys(technical | traits, labels)))
+    assert set(confounders(cohort, labels).explained_by) == technical
+
+
 def test_subtypes_that_go_with_a_site_but_persist_within_it_are_not_flagged():
     base, rng = make_cohort(300, 2, n_features=(60,)), np.random.default_rng(0)
     labels = base.clinical["label"]

@@ -37,6 +37,13 @@ DIAGNOSIS_NAME = re.compile(
     r"sub ?(type|group)|histolog|diagnos|(cancer|tumou?r|disease|cell) ?type|clust|pam ?50|karyotype|mutat|mutant"
     r"|\b(age|label|class|cancer|disease|grade|stage|who|fab|cms|er|pr|her ?2|idh ?\d?|msi|hpv|ebv|ighv|cimp)\b"
 )
+# Beside one of these words they do not: "dye label", "histology lab", "mutation caller", "year of diagnosis".
+TECHNICAL_NAME = re.compile(
+    r"laborator|institut|registry|biobank|sequencer|sequencing|scanner|instrument|machine|operator|technician|vendor"
+    r"|protocol|pipeline|software|version|librar|extract|process|prepar|storage|fixat|\bship|qualit|isotop|generation"
+    r"|\b(lab|clinic|source|study|cohort|run|year|date|kit|lot|dye|cy[35]|tmt|itraq|barcode|chip|slide|block|box|tube"
+    r"|ffpe|prep|qc|rin|caller|panel|assay|method|station|density)s?\b|(sample|specimen|tissue) age"
+)
 
 
 @dataclass
@@ -172,7 +179,11 @@ def _recorded(clinical: pd.DataFrame | None, batch: Sequence[str]) -> Iterator[t
     """The clinical columns that can hold groups, and whether each is a usual suspect: a batch, or sex."""
     for name, column in () if clinical is None else clinical.items():
         usual = name in batch or is_batch(column) or standard_name(name) == "sex"
-        if usual or not (is_survival_column(name) or DIAGNOSIS_NAME.search(name_words(column))):
+        if usual or not (is_survival_column(name) or _names_a_trait(name_words(column))):
             variable = as_variable(column, codes=True)
             if usual or (variable.type == "categorical" and len(variable.values) >= len(column) / 2):
                 yield name, variable, usual
+
+
+def _names_a_trait(words: str) -> bool:
+    return bool(DIAGNOSIS_NAME.search(words)) and not TECHNICAL_NAME.search(words)
