@@ -90,7 +90,7 @@ def _show(metrics: dict[str, Any], terminal: Terminal) -> None:
             table = table.drop(columns="silhouette", errors="ignore")
         terminal.table(table.rename(columns={"ari": "ARI", "logrank_p": "log-rank p"}))
     cautions = list(metrics.get("caveats", ()))
-    if metrics.get("structure_found") is False and metrics.get("k", 0) > 1:
+    if len(metrics.get("separate_groups", ())) == 1:  # with none, no pair could be tested
         cautions.append("No clear gap separates the subtypes: they may be slices of a gradient.")
     if metrics.get("beats_chance") is False:
         verb = "classify" if "balanced_accuracy" in metrics else "rank"

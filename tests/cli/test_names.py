@@ -71,3 +71,13 @@ def test_each_task_takes_names(cli, folder):
     assert list(cli.metrics("other")["subtype_sizes"]) == ["Alpha", "Mu", "Z"]
     assert "2 names for the 3 subtypes" in cli.error("k=3", "names=[a,b]", "data.path=nowhere")
     assert "Leave names out" in cli.error("method=cox", "names=[a,b]", *data[:1])
+
+
+def test_the_terminal_denies_a_gap_only_where_one_was_sought(cli, cohort, folder):
+    for n_second, is_tested in ((1, False), (45, True)):
+        labels = pd.Series(["b"] * n_second + ["a"] * (90 - n_second), cohort.patients, name="subtype")
+        labels.rename_axis("patient").to_csv("labels.csv")
+        run = cli(
+            "task=evaluate", "labels=labels.csv", f"data.path={folder}", f"out={n_second}_b", *cli.quick
+        )
+        assert ("No clear gap" in run.out + run.err) == is_tested
