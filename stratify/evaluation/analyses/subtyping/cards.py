@@ -224,7 +224,8 @@ def _survival(study: SubtypeStudy) -> pd.Series:
         median = (
             "not reached" if np.isnan(row.median) else f"{format_measure(row.median)} {survival.unit or ''}"
         )
-        events = f"{count(int(row.events), 'event')}, {row.expected_events:,.0f} expected"
+        expectation = format(row.expected_events, ",.0f" if row.expected_events >= 1 else ".2f")
+        events = f"{count(int(row.events), 'event')}, {expectation} expected"
         texts.append(
             f"{verdict}{' when held out' * survival.is_cross_fitted}: {events}; median {median}".strip()
         )

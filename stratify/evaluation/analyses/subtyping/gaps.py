@@ -114,7 +114,7 @@ class Gaps(Analysis[SubtypeStudy]):
             Plot(
                 "gaps",
                 draw,
-                "Patients along the line from one subtype to its neighbour.",
+                "Patients along the line from one subtype to its neighbour. Grey ones are of other subtypes.",
                 (3, 0.5 * drawn + 0.4),
             ),
             Table(self.pairs, caption),
