@@ -11,6 +11,7 @@ import pandas as pd
 
 from stratify.data.clinical.columns import standard_columns, standard_name
 from stratify.data.clinical.endpoints import DAYS
+from stratify.data.clinical.times import working_unit
 from stratify.data.cohort import Cohort, as_cohort
 from stratify.data.fingerprints import fingerprints, hash_table, recognised
 from stratify.data.io.read import read_cohort
@@ -25,6 +26,7 @@ from stratify.errors import InputError
 
 COLUMN = "cohort"
 MIN_PATIENTS = 10
+MAX_TIME_RATIO = 8  # follow-up that differs more is likely in another unit: a year is 12 months
 
 
 def concat(cohorts: Mapping[str, Any]) -> Cohort:
@@ -199,11 +201,7 @@ def _joined_clinical(
     if len(set(endpoints.values())) > 1:
         stated = ", ".join(f"{name} has {endpoint.upper()}" for name, endpoint in endpoints.items())
         raise InputError(f"The cohorts have different endpoints: {stated}. Read each with the same endpoint.")
-    units = [cohort.time_unit for cohort in followed.values() if cohort.time_unit]
-    if units and (unstated := [name for name, cohort in followed.items() if not cohort.time_unit]):
-        notes.append(
-            f"The times of {', '.join(unstated)} have no stated unit, and are taken to be {units[0]}."
-        )
+    unit, factors = _one_unit(followed, notes)
     tables, spellings = [], dict[str, str]()
     for name, cohort in parts.items():
         refuse_outcome_values(cohort)  # pooled with other cohorts, such a feature would pass
@@ -211,13 +209,38 @@ def _joined_clinical(
         roles = {role: standard_columns(table, role)[0] for role in map(standard_name, table) if role}
         renamed = {column: spellings.setdefault(role, column) for role, column in roles.items()}
         table = table.rename(columns={old: new for old, new in renamed.items() if new not in table})
-        if name in followed and cohort.time_unit and cohort.time_unit != units[0]:
-            table = table.assign(time=table["time"] * DAYS[cohort.time_unit] / DAYS[units[0]])
-            notes.append(f"The times of {name} were converted from {cohort.time_unit} to {units[0]}.")
+        if name in factors:
+            table = table.assign(time=table["time"] * factors[name])
         if COLUMN in table:
             table = table.rename(columns={COLUMN: f"former_{COLUMN}"})
             notes.append(f"The column {COLUMN} of {name} is now former_{COLUMN}.")
         tables.append(table.dropna(axis=1, how="all").assign(**{COLUMN: name}).set_axis(ids[name]))
     clinical = pd.concat(tables)
-    clinical.attrs = {"time_unit": next(iter(units), None), "endpoint": next(iter(endpoints.values()), None)}
+    clinical.attrs = {"time_unit": unit, "endpoint": next(iter(endpoints.values()), None)}
     return clinical
+
+
+def _one_unit(cohorts: Mapping[str, Cohort], notes: list[str]) -> tuple[str | None, dict[str, float]]:
+    """The first stated unit of time, and the factor into it for each cohort that has another."""
+    longest = pd.Series(
+        {name: c.clinical["time"].max() for name, c in cohorts.items() if c.clinical is not None}, dtype=float
+    )
+    longest = longest.where(longest > 0)
+    units = {name: working_unit(cohort.time_unit, longest[name]) for name, cohort in cohorts.items()}
+    stated = next(filter(None, (cohort.time_unit for cohort in cohorts.values())), None)
+    unit, factors = stated or next(filter(None, units.values()), None), {}
+    for name, own in units.items():
+        if unit and not cohorts[name].time_unit and (stated or not own):
+            notes.append(f"The times of {name} have no stated unit, and are taken to be {own or unit}.")
+        if own and unit and own != unit:
+            factors[name] = DAYS[own] / DAYS[unit]
+            longest[name] *= factors[name]
+            notes.append(f"The times of {name} were converted from {own} to {unit}.")
+    for name in (name for name, own in units.items() if own is None):
+        if len(far := longest[abs(np.log(longest / longest[name])) > np.log(MAX_TIME_RATIO)]):
+            raise InputError(
+                f"The times of {name} have no stated unit and run to {longest[name]:g}, but those of "
+                f"{far.index[0]} run to {far.iloc[0]:g} {unit or 'in an unknown unit'}. Set time_unit for each "
+                "cohort, when you read it or in its cohort.yaml."
+            )
+    return stated, factors

@@ -11,6 +11,7 @@ from sklearn.base import clone
 
 from stratify.data.clinical.endpoints import DAYS
 from stratify.data.clinical.survival import Survival, survival_of
+from stratify.data.clinical.times import working_unit
 from stratify.data.cohort import Cohort, as_cohort
 from stratify.data.leaks import refuse_outcome_columns, refuse_outcome_values
 from stratify.data.prepare.prepared import Prepared
@@ -37,7 +38,7 @@ from stratify.evaluation.evidence import Evidence
 from stratify.evaluation.options import EvidenceOptions
 from stratify.evaluation.statistics.risk_scores import equal_groups
 from stratify.evaluation.statistics.survival import block_numbers, survival_with_events
-from stratify.evaluation.times import DAYS_ASSUMED, convert_times, working_unit
+from stratify.evaluation.times import DAYS_ASSUMED, convert_times
 from stratify.functional.cox_path import event_folds
 from stratify.functional.sampling import seeded_generator
 from stratify.methods.cross_fitting import cross_fit, screened

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from stratify.data.clinical.endpoints import DAYS, unit_named
-from stratify.data.clinical.times import MAX_YEARS
 from stratify.errors import InputError
 from stratify.evaluation.text import join
 
@@ -35,11 +34,6 @@ def parse_time(given: object) -> tuple[float, str | None]:
             "their own, such as 90d, 18m or 3y."
         )
     return value, unit
-
-
-def working_unit(unit: str | None, longest: float) -> str | None:
-    """The stated unit; without one, days if the `longest` follow-up is too long to be in months."""
-    return unit or ("days" if longest > 12 * MAX_YEARS else None)
 
 
 def convert_times(times: Sequence[object], unit: str | None) -> pd.Series:

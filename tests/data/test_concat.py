@@ -73,6 +73,24 @@ def test_times_get_one_unit_and_age_one_name():
         assert np.allclose(joined.clinical[column], [*ONE.clinical[column], *OTHER.clinical[column]])
 
 
+def test_times_without_a_unit_are_not_pooled_with_those_in_another():
+    def timed(cohort, longest, unit=None):
+        time = cohort.clinical["time"] / cohort.clinical["time"].max() * longest
+        table = pd.DataFrame(
+            {"time": time.to_numpy(), "event": cohort.clinical["event"].to_numpy()}, time.index
+        )
+        return stratify.Cohort(cohort.omics, table, time_unit=unit)
+
+    joined = stratify.concat({"a": timed(ONE, 100, "months"), "b": timed(OTHER, 3652.5)})
+    assert joined.clinical.groupby("cohort")["time"].max().tolist() == pytest.approx([100, 120], rel=1e-3)
+    assert stratify.concat({"a": timed(ONE, 900), "b": timed(OTHER, 3000)}).clinical["time"].max() == 3000
+    alive = OTHER.with_clinical(OTHER.clinical.assign(event=False))
+    assert len(stratify.concat({"a": ONE, "b": alive})) == 110
+    for first in (timed(ONE, 3000), timed(ONE, 10, "years"), timed(ONE, 10)):
+        with pytest.raises(InputError, match="no stated unit and run to"):
+            stratify.concat({"a": first, "b": timed(OTHER, 120)})
+
+
 def test_cohorts_that_cannot_be_joined_are_refused():
     def with_endpoint(cohort, name):
         table = cohort.clinical.rename(columns={"time": f"{name}.time", "event": name})

@@ -259,3 +259,17 @@ def test_the_report_says_that_other_deaths_are_censored(evidence):
     sentence = "disease-specific survival, so deaths from other causes are censored"
     assert sentence in str(risk_report(validate_risk(evidence.model, specific)).answer)
     assert "censored" not in str(risk_report(evidence).answer)
+
+
+def test_the_report_says_what_was_filled_and_scaled_and_the_saved_model_names_no_one(tmp_path):
+    one, other = COHORT[:40], NEW[:30]
+    twins = {one.patients[1]: f"{one.patients[0]}_rep2"}
+    omics = {name: frame.rename(index=twins) for name, frame in one.omics.items()}
+    one = stratify.Cohort(omics, one.clinical.rename(index=twins), time_unit=one.time_unit)
+    joined = stratify.concat({"a": one, "b": other.with_clinical(other.clinical.drop(columns="age"))})
+    found = evaluate_risk(stratify.CoxRisk(covariates=["age"]), joined, n_folds=2)
+    page = risk_report(found).html
+    assert "age for 30 patients" in page and "on all of its patients and without their outcomes" in page
+    found.model.save(tmp_path / "model")
+    assert one.patients[0] in " ".join(found.model.notes_)
+    assert one.patients[0] not in page + (tmp_path / "model" / "model.json").read_text()

@@ -81,6 +81,15 @@ class CovariateEncoder:
                 encoded[name] = np.where(np.isnan(numbers), self.fill_[name][0], numbers)
         return pd.DataFrame(encoded, index=None if clinical is None else clinical.index, dtype=float)
 
+    def n_filled(self, clinical: pd.DataFrame | None) -> dict[str, int]:
+        """For each column with gaps or unseen levels, the number of patients whose value `transform` fills."""
+        counts = {}
+        for name in self.columns:
+            column, is_categorical = find_column(clinical, name), self.types_[name] == "categorical"
+            gaps = self._codes(name, column) < 0 if is_categorical else np.isnan(self._numbers(name, column))
+            counts[name] = int(gaps.sum())
+        return {name: n for name, n in counts.items() if n}
+
     def unseen_levels(self, clinical: pd.DataFrame | None) -> dict[str, list[str]]:
         """The values of categorical columns that training did not have."""
         columns = {

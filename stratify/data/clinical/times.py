@@ -58,6 +58,11 @@ def read_times(column: pd.Series, source: str, unit: str | None, units: pd.Serie
     return Times(values, unit)
 
 
+def working_unit(unit: str | None, longest: float) -> str | None:
+    """The stated unit; without one, days if the `longest` follow-up is too long to be in months."""
+    return unit or ("days" if longest > 12 * MAX_YEARS else None)
+
+
 def refuse_impossible(times: Times, ids: pd.Index, columns: str, source: str) -> None:
     # Whole numbers are days at the finest. Fractions without a unit may be on any scale.
     unit = times.unit or (None if (times.values % 1 > 0).any() else "days")

@@ -1,8 +1,9 @@
 """What every risk model shares: follow-up, the clinical baseline, and survival curves."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -211,6 +212,11 @@ class RiskModel(Estimator):
             )
         if not self.found_signal_:
             self.notes_.append(NO_SIGNAL)
+
+    def _for_saving(self, patients: bool) -> Self:
+        saved = copy(self)
+        saved.notes_ = self.notes_ if patients else []  # they may name patients
+        return saved
 
     @torch.no_grad()
     def _checked_log_risk(self, prepared: Prepared, given: Tensor | None = None) -> Tensor:

@@ -15,7 +15,7 @@ from stratify.evaluation.blocks import Blocks, Caution, Folded, NamedFigure, Plo
 from stratify.evaluation.statistics.cox_regression import RATIO, cox_table, proportional_hazards
 from stratify.evaluation.statistics.risk_scores import as_metrics, with_interval
 from stratify.evaluation.statistics.survival import LIFELINES_PAPER, block_numbers
-from stratify.evaluation.text import format_interval, format_p, join
+from stratify.evaluation.text import count, format_interval, format_p, join
 from stratify.methods.risk.risk_model import LEAST_SPREAD
 
 SCORE = "omics score"
@@ -32,6 +32,7 @@ class HazardRatios(Analysis[RiskStudy]):
     )  # by term: the score in a model of its own, then the multivariable model if there is one
     proportional: pd.DataFrame  # the tests of the last of those models
     covariates: list[str]
+    n_filled: dict[str, int]  # by covariate, the patients who lack it
     out_of_fold: bool
 
     @classmethod
@@ -59,6 +60,7 @@ class HazardRatios(Analysis[RiskStudy]):
             ratios[["model", "comparison", *RATIO, "p"]],
             proportional_hazards(outcome, design, coefficients),
             covariates,
+            CovariateEncoder(covariates).fit(clinical).n_filled(clinical),
             "fold" in outcome,
         )
 
@@ -80,6 +82,9 @@ class HazardRatios(Analysis[RiskStudy]):
         text = f"The omics score has a hazard ratio of {format_interval(*row[RATIO])} per standard deviation{adjusted}."
         if (p := self.proportional["p"].get(SCORE, 1)) < LEVEL:
             text += f" That is an average: its effect changes over time (p = {format_p(p)})."
+        if self.n_filled:
+            gaps = join(f"{name} for {count(n, 'patient')}" for name, n in self.n_filled.items())
+            text += f" Missing covariates were filled with the median, or the shares of the levels: {gaps}."
         return [text]
 
     def blocks(self) -> Blocks:

@@ -19,6 +19,7 @@ class Overview(Analysis[RiskStudy]):
     validated: bool
     omics: list[str]
     preparation: str  # of a new cohort
+    is_joined: bool  # by `concat`
 
     @classmethod
     def run(cls, study: RiskStudy) -> Self:
@@ -26,7 +27,17 @@ class Overview(Analysis[RiskStudy]):
         omics = list(study.new.applied if study.new else study.model.preprocessor_.features)
         preparation = f"{describe_preparation(study.new)} " if study.new else ""
         validated = study.outcome is not None
-        return cls(study.model, len(study.patients), n_unusual, study.n_folds, validated, omics, preparation)
+        is_joined = bool(study.cohort.earlier_hashes)
+        return cls(
+            study.model,
+            len(study.patients),
+            n_unusual,
+            study.n_folds,
+            validated,
+            omics,
+            preparation,
+            is_joined,
+        )
 
     def metrics(self) -> dict[str, Any]:
         metrics = {"n_patients": self.n_patients, "found_signal": bool(self.model.found_signal_)}
@@ -61,6 +72,11 @@ class Overview(Analysis[RiskStudy]):
                 "preprocessing, feature selection and penalties refitted in each fold. Patients were compared "
                 "within folds, and the variances of the model's scores were doubled to allow for the folds' shared "
                 "training data."
+            )
+        if self.is_joined:
+            text += (
+                " Before any of this, each cohort was prepared, and its continuous features were scaled, on all of "
+                "its patients and without their outcomes."
             )
         if self.validated and self.model.strata is not None:
             text += f" All scores and tests were stratified by {self.model.strata}."

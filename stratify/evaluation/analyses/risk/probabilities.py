@@ -96,7 +96,7 @@ class Probabilities(Analysis[RiskStudy]):
             last = self.by_time.iloc[-1]
             whom = "the patients"
             if last["patients"] < self.n_scored:
-                whom = f"the {last['patients']:,.0f} patients whose stratum is followed that long"
+                whom = f"the {last['patients']:,.0f} patients whose stratum has a survival curve that long"
             answer.append(
                 f"At {last.name}, the model predicts that {last['predicted']:.0%} of {whom} are free of the event, and "
                 f"{last['observed']:.0%} are."

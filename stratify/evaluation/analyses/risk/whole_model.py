@@ -38,7 +38,12 @@ class WholeModel(Analysis[RiskStudy]):
             }
             for name, own in (steps.groupby("stratum") if "stratum" in steps else [("all", steps)])
         }
-        return cls(formula, pd.DataFrame.from_dict(rows, orient="index").rename_axis("patients"))
+        return cls(
+            formula,
+            pd.DataFrame.from_dict(rows, orient="index").rename_axis(
+                "stratum" if "stratum" in steps else "patients"
+            ),
+        )
 
     def tables(self) -> dict[str, pd.DataFrame]:
         return self.formula.tables()
