@@ -106,3 +106,11 @@ def test_the_report_names_a_finer_k_that_is_nearly_as_good():
     assert "nearly as good" not in clear.html and {"splits.svg", "k_selection.svg"} <= set(clear.figures)
     model.k_scores_[6] = 0.98 * model.k_scores_[3]
     assert "A finer division, into 6, is nearly as good" in report().html
+
+
+def test_an_omic_that_few_patients_share_with_the_others_keeps_its_weight():
+    cohort = make_cohort(200, 3, n_features=(100, 80, 60))
+    omics = {name: table.iloc[45:] for name, table in cohort.omics.items()}
+    omics["methylation"] = cohort.omics["methylation"].iloc[:51]
+    weights = Stratifier(3).fit(omics).omic_weights_
+    assert weights["methylation"] == pytest.approx(weights.max())

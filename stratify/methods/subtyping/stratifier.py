@@ -24,6 +24,7 @@ MAX_SAMPLE = 400  # the weights are estimated from at most this many patients
 _MIN_FOR_COSINE = 10  # with fewer features, the direction of a profile alone says too little about a patient
 _FIRST_WEIGHT = 0.5  # see SpectralEmbedding
 _K_STEP = 10
+_MIN_SHARED = 20  # sampled patients who have an omic and another one
 _LEAST_SHARE = 1e-3  # of the largest weight: patients who have no other omic still need this one
 
 
@@ -113,14 +114,21 @@ def _relevance(prepared: Prepared) -> Relevance:
     """What the omics' agreement says about their weights, where it can be trusted."""
     omics, n = list(prepared.omics.values()), len(prepared.patients)
     equal, size = Relevance.equal(omics), min(n, MAX_SAMPLE)
-    # Selection also z-scores, which would let the rarest lesions of a 0/1 omic decide.
-    selects = [prepared.kinds[name] != "binary" for name in prepared.omics]
     # The patients are sorted by their values, so even steps cover them all.
     rows = torch.arange(size, device="cpu") * n // size if size < n else slice(None)
-    if (found := agreement_relevance([values[rows] for values in omics], prepared.present[rows])) is None:
+    present = prepared.present[rows]
+    if (found := agreement_relevance([values[rows] for values in omics], present)) is None:
         return equal
+    # In a handful of patients no agreement can show, and its absence says nothing against the omic.
+    is_tested = present[present.sum(1) > 1].sum(0) >= min(_MIN_SHARED, size / 4)
+    # Selection also z-scores, which would let the rarest lesions of a 0/1 omic decide.
+    selects = [
+        tested and prepared.kinds[name] != "binary"
+        for name, tested in zip(prepared.omics, is_tested.tolist(), strict=True)
+    ]
     return Relevance(
         [(found if chosen else equal).features[omic] for omic, chosen in enumerate(selects)],
-        found.omics if len(omics) > 2 else equal.omics,  # of two that disagree, neither is the odd one
+        # Of two that disagree, neither is the odd one.
+        torch.where(is_tested & (is_tested.sum() > 2), found.omics, equal.omics),
         found.selectivity * found.selectivity.new_tensor(selects),
     )
