@@ -25,7 +25,7 @@ _BLOCK_PATIENTS = 512
 class SubtypeModel(Estimator):
     """The base of `Subtyper` and `SubtypeClassifier`."""
 
-    # The results that only `save(patients=True)` keeps, besides any table with a row for each patient.
+    # The results that only `save(patients=True)` keeps, besides any that is seen to go by patient.
     patient_results: ClassVar[tuple[str, ...]] = ("labels_", "confidence_")
 
     subtypes_: pd.Index  # (K,) what the subtypes are called in every result
@@ -104,12 +104,17 @@ class SubtypeModel(Estimator):
                 "cannot be saved without them. Fit it again, or save it with patients=True."
             )
         ids, saved = getattr(self, "labels_", pd.Series()).index, copy(self)
-        arguments = self.get_params(deep=False)
+        needed = {"subtypes_", *self.get_params(deep=False)}  # a class may be named like a patient
+        # An array is known only by its length, which says nothing if the features or subtypes are as many.
+        widths = [len(names) for names in self.preprocessor_.features.values()]
+        lengths = {len(ids), getattr(self, "n_landmarks_", None)} - {
+            0,
+            len(self.subtypes_),
+            sum(widths),
+            *widths,
+        }
         for name, value in vars(self).items():
-            is_table = isinstance(value, pd.Series | pd.DataFrame) and len(value) > 0
-            if name in self.patient_results or (
-                is_table and name not in arguments and value.index.isin(ids).all()
-            ):
+            if name in self.patient_results or (name not in needed and _is_by_patient(value, ids, lengths)):
                 delattr(saved, name)
         saved.cohort_digest_ = _digest(ids) if len(ids) else self.cohort_digest_
         saved.notes_ = []  # they may name patients
@@ -124,6 +129,20 @@ class SubtypeModel(Estimator):
                     "the model with patients=True."
                 )
             return object.__getattribute__(self, name)
+
+
+def _is_by_patient(value: object, ids: pd.Index, lengths: set[int | None]) -> bool:
+    """Whether a result lists patients by their ids, or is an array with an entry for each."""
+    if isinstance(value, pd.Series | pd.DataFrame):
+        return any(_is_by_patient(axis, ids, lengths) for axis in value.axes)
+    if isinstance(value, Tensor | np.ndarray) and (value.ndim != 1 or len(value) in lengths):
+        return value.ndim > 0 and len(value) in lengths
+    if isinstance(value, pd.Index) and pd.api.types.is_numeric_dtype(value):
+        # A few numbers are more likely values of K than ids.
+        return len(value) in lengths or (2 * len(value) > len(ids) and bool(value.isin(ids).all()))
+    if isinstance(value, pd.Index | np.ndarray | list | tuple | set | dict):
+        return len(value) > 0 and all(isinstance(item, str) and item in ids for item in value)
+    return False
 
 
 def _digest(patients: pd.Index) -> str:

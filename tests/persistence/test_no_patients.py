@@ -102,3 +102,41 @@ def test_a_methods_own_predictor_is_fitted_once_when_it_is_needed(tmp_path):
         .equals(model.labels_)
     )
     assert model.confidence_.min() > 1 / 3 and OwnPredictor.fits == 1
+
+
+class Hoarder(stratify.ICluF):
+    def cluster(self, prepared, ks, generator):
+        ids, values = prepared.patients, prepared.omics["mrna"]
+        self.by_patient_ = values
+        self.ids_, self.index_, self.by_id_ = list(ids), ids, dict.fromkeys(ids, 1.0)
+        self.columns_, self.by_feature_ = pd.DataFrame(values.T.numpy(), columns=ids), values.mean(0)
+        return super().cluster(prepared, ks, generator)
+
+
+@pytest.mark.parametrize("n", [37, 40])  # the second is also the number of features
+def test_a_methods_own_results_are_dropped_if_they_go_by_patient(n, tmp_path):
+    Hoarder(3).fit(cohort_of(n)).save(tmp_path / "model")
+    kept = vars(stratify.load(tmp_path / "model", classes=[Hoarder]))
+    assert "by_feature_" in kept and not {"ids_", "index_", "by_id_", "columns_"} & kept.keys()
+    assert n == 40 or "by_patient_" not in kept
+
+
+def test_a_batch_of_one_patient_leaves_no_profile():
+    cohort = make_cohort(41, 3, n_features=(40, 30, 20), separation=2)
+    clinical = cohort.clinical.assign(batch=["alone", *["a", "b"] * 20])
+    changed = cohort.omics["mirna"].copy()
+    changed.iloc[0] = changed.iloc[1]
+    first, second = (
+        stratify.ICluF(3, adjust=["batch"]).prepare_training(stratify.Cohort({"mirna": table}, clinical))
+        for table in (cohort.omics["mirna"], changed)
+    )
+    torch.testing.assert_close(*(part.preprocessor.effects_["mirna"][1] for part in (first, second)))
+    torch.testing.assert_close(second.omics["mirna"][0], torch.tensor(changed.iloc[0].to_numpy()))
+
+
+def test_values_of_k_are_not_taken_for_numeric_ids(tmp_path):
+    model = stratify.ICluF().fit({"mrna": cohort_of(37).omics["mrna"].reset_index(drop=True)})
+    model.own_ = model.labels_.iloc[3:]
+    model.save(tmp_path / "model")
+    loaded = stratify.load(tmp_path / "model")
+    assert loaded.k_scores_.equals(model.k_scores_) and not hasattr(loaded, "own_")

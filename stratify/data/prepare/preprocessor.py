@@ -192,6 +192,11 @@ def _regress(values: np.ndarray, design: np.ndarray, mean: np.ndarray) -> tuple[
     """The design's centre, and the least-squares effect of each of its columns on each feature."""
     centre = design.mean(axis=0)
     solver = np.linalg.pinv(design - centre, rcond=1e-10)
+    # The effect of a level with one patient would be that patient's profile, which the model would then hold
+    # and the patient lose. Such a patient, who has a leverage of 1, enters as the mean of the others.
+    alone = np.einsum("nq,qn->n", design - centre, solver) + 1 / len(design) > 1 - 1e-6
+    solver[:, ~alone] += solver[:, alone].sum(axis=1, keepdims=True) / max((~alone).sum(), 1)
+    solver[:, alone] = 0
     effects = np.zeros((len(centre), values.shape[1]))
     for rows in row_blocks(values):
         effects += solver[:, rows] @ (values[rows] - mean)
