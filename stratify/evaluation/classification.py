@@ -59,7 +59,8 @@ def evaluate_classifier(
     """
     options, is_fitted = options or EvidenceOptions(), hasattr(model, "predictor_")
     prepared = cohort if isinstance(cohort, Prepared) else model.prepare_training(screened(as_cohort(cohort)))
-    prepared = replace(prepared, cohort=screened(prepared.cohort))
+    # These are the training patients, even if they were prepared as new ones.
+    prepared = replace(prepared, cohort=screened(prepared.cohort), applied={})
     cohort, model = prepared.cohort, model if is_fitted else clone(model).fit(prepared)
     known = model.labels_in(prepared)
     folds = class_folds(cohort, known, n_folds, options.seed)

@@ -96,8 +96,10 @@ class Estimator(BaseEstimator):
             raise InputError(f"These patients are already prepared. Give {', '.join(options)} to prepare().")
         data = data.keep_usable() if drop_unusable else data
         prepared = _checked(data, data.preprocessor is self.preprocessor_, self.novelty_.limits.device)
-        if is_new and not all(prepared.measured[name].all() for name in prepared.tables):
-            self.check_features(prepared)
+        # Empty columns are still filled as gaps, so that a patient's result is the same in any batch.
+        at_hand = prepared.with_values()
+        if is_new and not all(at_hand.measured[name].all() for name in prepared.tables):
+            self.check_features(at_hand)
         if is_new and self.centroids_ is not None:
             self.centroids_.check_mix(prepared)
         return prepared

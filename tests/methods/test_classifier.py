@@ -6,6 +6,7 @@ from sklearn import metrics
 
 from stratify import Cohort, ICluF, InputError, SubtypeClassifier
 from stratify.data.synthetic import make_cohort
+from stratify.evaluation.analyses.classification.accuracy import Accuracy
 from stratify.evaluation.classification import evaluate_classifier
 from stratify.evaluation.subtypes import EvidenceOptions, validate_subtypes
 
@@ -172,3 +173,20 @@ def test_bad_input_is_named(options, message):
     clinical = cohort.clinical.assign(dose=np.arange(30) / 7, lone=["a"] * 28 + ["b"] * 2, g1=["x", "y"] * 15)
     with pytest.raises(InputError, match=message):
         SubtypeClassifier(**options).fit(Cohort(cohort.omics, clinical))
+
+
+def test_empty_columns_count_as_absent(model):
+    table = planted(40, seed=1).omics["protein"].copy()
+    table.iloc[:, :30] = np.nan
+    with pytest.raises(InputError, match="too poor"):
+        model.predict({"protein": table})
+
+
+def test_a_new_cohort_is_judged_on_the_classes_that_it_has(model):
+    def accuracy(*labels):
+        cohort = relabelled(planted(30, seed=1), np.resize(labels, 30))
+        return validate_subtypes(model, cohort, options=EvidenceOptions(resamples=0)).result(Accuracy)
+
+    two = accuracy("A", "B", "new")
+    assert two.chance == 0.5 and "leaves out 10 patients" in two.answer()[-1]
+    assert accuracy("A").metrics()["beats_chance"] is None

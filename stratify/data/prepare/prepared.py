@@ -78,6 +78,14 @@ class Prepared:
         measured = {name: marks.to(device) for name, marks in self.measured.items()}
         return replace(self, omics=omics, measured=measured, present=self.present.to(device))
 
+    def with_values(self) -> "Prepared":
+        """The same, with the columns that are empty throughout no longer counted as measured."""
+        measured = dict(self.measured)
+        for name, applied in self.applied.items():
+            if applied.empty is not None:
+                measured[name] = torch.from_numpy(applied.measured & ~applied.empty).to(self.present.device)
+        return replace(self, measured=measured)
+
     def too_few_features(self, reason: str) -> InputError:
         """The error of a model that cannot do without the absent features. `reason` is a sentence."""
         lacking = [

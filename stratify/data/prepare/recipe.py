@@ -35,6 +35,7 @@ MAX_PATIENT_GAPS = 0.5
 MAX_FEATURE_GAPS = 0.2
 MIN_DETECTED_SHARE, MIN_DETECTED = 0.05, 3
 MIN_TO_STANDARDIZE = 10
+MIN_TO_BE_EMPTY = 10  # fewer patients can all have a gap in one feature by chance
 SAMPLE_SIZE = 101
 
 
@@ -162,6 +163,8 @@ class OmicRecipe:
         rows = gap_counts(values) - (~matched).sum() <= MAX_PATIENT_GAPS * matched.sum()
         values, patients = values if rows.all() else values[rows], frame.index[rows]
         applied = Applied(measured, self.transform_name, len(values), frame.shape[1])
+        if len(values) >= MIN_TO_BE_EMPTY:
+            applied.empty = self.of_kept(count_per_column(values, np.isnan) == len(values))
         if len(values) and standardize == "patient":
             self._reference.check_ranks(values[_sample_rows(patients)], source, notes)
             values = self._reference.to_training_scale(values)

@@ -33,11 +33,12 @@ class Accuracy(Analysis[Any]):
 
     @property
     def chance(self) -> float:
-        return 1 / len(self.counts)
+        """What calling everyone the same would score, among the classes that have patients."""
+        return 1 / self.calls.known.nunique()
 
     @property
-    def beats_chance(self) -> bool:
-        return self.balanced[1] > self.chance
+    def beats_chance(self) -> bool | None:
+        return self.balanced[1] > self.chance if self.chance < 1 else None
 
     @property
     def by_class(self) -> pd.DataFrame:
@@ -61,15 +62,27 @@ class Accuracy(Analysis[Any]):
         return {"Balanced accuracy": self.balanced[0], "Kappa": kappa(self.counts)}
 
     def answer(self) -> list[Text]:
+        if n_others := self.calls.n_others:
+            unknown = (
+                f"That leaves out {count(n_others, 'patient')} with a label that the model did not learn."
+            )
+            return [*self._findings(), unknown]
+        return self._findings()
+
+    def _findings(self) -> list[Text]:
+        patients = count(len(self.calls.known), "labelled patient")
+        if self.beats_chance is None:
+            only = subtype_name(self.calls.known.iloc[0])
+            return [f"In {patients}, all of {only}, the sensitivity is {format_interval(*self.balanced)}."]
         text = (
-            f"In {count(len(self.calls.known), 'labelled patient')}, the balanced accuracy {self.calls.held_out} "
+            f"In {patients}, the balanced accuracy {self.calls.held_out} "
             f"is {format_interval(*self.balanced)}, where chance is {self.chance:.2f}."
         )
         if not self.beats_chance:
             return [text, Caution("That is not clearly better than chance.")]
         recall = self.by_class["sensitivity"].dropna()
         hardest = f"The lowest sensitivity is {recall.min():.0%}, for {subtype_name(recall.idxmin())}."
-        return [text, hardest] if len(recall) > 1 and recall.min() < 1 else [text]
+        return [text, hardest] if recall.min() < 1 else [text]
 
     def blocks(self) -> Blocks:
         caption = f"Patients by known label (rows) and call {self.calls.held_out}, shaded by their share of the row."

@@ -18,6 +18,7 @@ class Calls:
     known: pd.Series
     probabilities: pd.DataFrame
     n_folds: int | None  # None in a new cohort
+    n_others: int = 0  # a new cohort's patients with a label that the model did not learn
 
     @classmethod
     def of(cls, study: Study) -> "Calls | None":
@@ -27,8 +28,10 @@ class Calls:
         model, prepared = getattr(study, "model", None), getattr(study, "model_input", None)
         if not isinstance(model, SubtypeClassifier) or prepared is None:
             return None
-        known = model.labels_in(prepared)
-        return cls(known, model.predict_proba(prepared).loc[known.index], None) if len(known) else None
+        if (known := model.labels_in(prepared)).empty:
+            return None
+        n_others = model.known_labels(prepared.cohort).reindex(prepared.patients).count() - len(known)
+        return cls(known, model.predict_proba(prepared).loc[known.index], None, n_others)
 
     @property
     def called(self) -> pd.Series:

@@ -118,7 +118,7 @@ class Overview(Analysis[SubtypeStudy]):
     def methods(self, cited: str) -> str:
         text = self.preparation
         if self.model is not None:
-            verb = "found by" if self.fitted else "predicted by a model fitted on another cohort with"
+            verb = "found by" if self.fitted else "predicted by a model that had been fitted with"
             text += f" Subtypes were {verb} {self.model.describe()}{cited}, {_describe_settings(self.model)}."
         if self.silhouette is not None:
             text += (
