@@ -50,7 +50,9 @@ def test_every_trainer_config_reaches_the_learned_method(trainer):
 def test_every_task_config_names_itself_and_has_a_type_for_each_option(task):
     settings = settings_of(f"task={task}")
     assert settings.task == task
-    assert set(settings.extra) == ({"method", "k", "seed", "evidence"} if task == "inspect" else set())
+    assert set(settings.extra) == (
+        {"method", "k", "seed", "evidence", "names", "patients"} if task == "inspect" else set()
+    )
 
 
 @pytest.mark.parametrize(
@@ -175,7 +177,7 @@ def test_names_of_columns_and_omics_need_no_plus(cli):
         ("method=icluf method.n_iterations=many", "whole number"),
         ("method=icluf method.kernel._target_=nowhere.Kernel", "Cannot import nowhere.Kernel"),
         ("method=icluf evidence.tres=1", "Did you mean evidence.trees?"),
-        ("method=iclf", "Choose from: auto, consensus"),
+        ("method=iclf", "Choose from: auto, classifier"),
         ("method=icluf k=2,3", "add -m"),
         ("method=icluf k=1", "at least 2"),
         ("method=icluf k=500", "above the number of patients"),
@@ -206,7 +208,7 @@ def test_names_of_columns_and_omics_need_no_plus(cli):
         ("task=predict model=m k=3", "task=predict has no option k"),
         ("task=evaluate", "needs labels=PATH"),
         ("task=benchmark method=icluf", "methods=[A,B]"),
-        ("task=benchmark k=[two]", "auto, or labels"),
+        ("task=benchmark k=[two]", "labels or all_labels"),
         ("task=benchmark cohorts=[acc]", "cohorts= names"),
         ("task=benchmark label_files=absent.tsv", "no file absent.tsv"),
     ],

@@ -167,4 +167,4 @@ def test_inspection_names_a_leak_and_replicates():
     notes = " ".join(
         describe(Cohort({"mrna": omic(ids).assign(x=clinical["time"] / 30)}, clinical))["notes"]["note"]
     )
-    assert "'x' repeat the follow-up time" in notes and "P0 = P0_rep2" in notes
+    assert "'x' repeat the follow-up time" in notes and "'P0' = 'P0_rep2'" in notes

@@ -6,6 +6,7 @@ from pathlib import Path
 import icluf_loops as loops
 import numpy as np
 import pytest
+from scipy.stats import zscore
 
 import stratify
 
@@ -23,13 +24,14 @@ def test_the_baselines_give_the_matrices_of_r(method, name):
     np.testing.assert_allclose(found, FROZEN[name], atol=1e-5)
 
 
-def test_stratifier_passes_messages_between_the_means_of_its_views():
+def test_stratifier_passes_messages_between_graphs_of_correlations():
     rng = np.random.default_rng(0)
-    omics = [4 * np.eye(3, 8)[np.arange(36) % 3] + rng.normal(size=(36, 8)) for _ in range(3)]
-    model = stratify.Stratifier(3).fit(cohort_of(omics))
-    weights = model.omic_weights_.to_numpy()
-    views = [(x - x.mean(1, keepdims=True), x / x.std(0)) for x in omics]
-    start = [sum(map(loops.neighbour_graph, pair)) / 2 for pair in views]
+    omics = [4 * np.eye(3, 12).repeat(2, 1)[np.arange(36) % 3] + rng.normal(size=(36, 24)) for _ in range(3)]
+    weights = np.array([3, 2, 1]) / 6
+    by_hand = {f"omic{number}": weight for number, weight in enumerate(weights)}
+    model = stratify.Stratifier(3, omic_weights=by_hand).fit(cohort_of(omics))
+    profiles = [zscore(x - x.mean(0), axis=1) for x in omics]
+    start = [loops.neighbour_graph(x) for x in profiles]
     expected = loops.pass_messages(start, 3, along_edges=True, weights=weights)
     np.testing.assert_allclose(model.similarity_, expected, atol=1e-5)
     assert np.abs(expected - np.average(start, 0, weights)).max() > 1e-2

@@ -14,6 +14,7 @@ class Applied:
     n_patients: int
     n_features_read: int
     n_filled: int = 0
+    n_capped: int = 0
     empty: np.ndarray | None = None  # (p,) marks the kept features that none of its patients has a value for
     # With standardize=True: (p,) how far the cohort's mean lay from the training mean.
     offset: np.ndarray | None = None

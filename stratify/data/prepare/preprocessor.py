@@ -105,6 +105,9 @@ class Preprocessor:
                 centre = design[positions].mean(axis=0) if standardize is True else centre
                 _subtract(values, design[positions] - centre, effects)
             omics[name] = _spread_out(values, positions, len(cohort)), positions
+        notes += capping_notes(
+            {cohort.sources[given_as[name]]: table.n_capped for name, table in applied.items()}
+        )
         prepared = self._prepared(cohort, omics, notes)
         measured = {name: ~marks for name, marks in prepared.measured.items()}
         measured |= {name: torch.from_numpy(table.measured) for name, table in applied.items()}

@@ -26,7 +26,7 @@ from stratify.data.prepare.statistics import (
     count_per_column,
     gap_counts,
 )
-from stratify.data.prepare.wild import capping_notes, caps, count_wild, without_lone_extreme
+from stratify.data.prepare.wild import caps, count_wild, without_lone_extreme
 from stratify.data.wording import count, examples
 from stratify.errors import InputError
 from stratify.storable import storable
@@ -185,7 +185,7 @@ class OmicRecipe:
         applied.n_filled = int(self.of_kept(count_per_column(values, np.isnan))[measured].sum())
         self._fill(values)
         values, wild = self._capped(values, in_place=True)
-        notes += capping_notes({source: int(self.of_kept(wild).sum())})
+        applied.n_capped = int(self.of_kept(wild).sum())
         return self.of_kept(values), rows, applied
 
     def of_kept(self, values: np.ndarray) -> np.ndarray:
