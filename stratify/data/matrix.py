@@ -14,8 +14,9 @@ MAX_SCORE = 10  # whole numbers up to here are calls or copy numbers, never coun
 MIN_MEASURED = 10  # where a usual patient has fewer values that are not zero, one may well have none
 
 
-def row_blocks(values: np.ndarray) -> Iterator[slice]:
-    step = max(16, BLOCK_VALUES // max(1, values.shape[1]))
+def row_blocks(values: np.ndarray, width: int | None = None) -> Iterator[slice]:
+    """Slices of a few rows, of which all columns are to be read, or only `width` of them."""
+    step = max(4, BLOCK_VALUES // max(1, width or values.shape[1]))
     return (slice(start, start + step) for start in range(0, len(values), step))
 
 

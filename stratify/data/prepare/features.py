@@ -67,15 +67,18 @@ def match_features(
     Exact names come first, then other spellings and the user's `pairs`, then other names of the same gene.
     """
     exact = trained.get_indexer(names)
-    matches = [(int(column), int(exact[column])) for column in np.flatnonzero(exact >= 0)]
-    is_free, is_wanted = (exact < 0) & ~names.isin(dropped), ~np.isin(np.arange(len(trained)), exact)
+    same, matches = np.flatnonzero(exact >= 0), []
+    is_free, is_wanted = (
+        (exact < 0) & ~names.isin(dropped),
+        np.bincount(exact[same], minlength=len(trained)) == 0,
+    )
     for find in (partial(_by_spelling, pairs=pairs), _by_gene):
         if is_free.any() and is_wanted.any():
             for column, target in find(names, np.flatnonzero(is_free), trained, np.flatnonzero(is_wanted)):
                 is_free[column] = is_wanted[target] = False
                 matches.append((column, target))
     columns, targets = np.array(matches, dtype=np.intp).reshape(-1, 2).T
-    return columns, targets
+    return np.concatenate([same, columns]), np.concatenate([exact[same], targets])
 
 
 def _by_spelling(

@@ -16,7 +16,9 @@ from stratify.data.prepare.features import FeatureMap, name_pairs
 from stratify.data.prepare.omic_names import match_omics
 from stratify.data.prepare.platforms import Standardize, checked_standardize
 from stratify.data.prepare.prepared import Prepared
-from stratify.data.prepare.recipe import OmicRecipe, patients_with_omic
+from stratify.data.prepare.recipe import OmicRecipe
+from stratify.data.prepare.replay import replay
+from stratify.data.prepare.rows import patients_with_omic
 from stratify.data.prepare.wild import capping_notes
 from stratify.data.wording import count, examples
 from stratify.errors import InputError
@@ -95,8 +97,8 @@ class Preprocessor:
         for name, recipe in self.recipes_.items():
             values, positions = np.zeros((0, len(recipe.kept_features)), np.float32), np.zeros(0, np.intp)
             if (given := given_as.get(name)) is not None:
-                values, kept, applied[name] = recipe.apply(
-                    cohort, given, pairs, notes, standardize=standardize
+                values, kept, applied[name] = replay(
+                    recipe, cohort, given, pairs, notes, standardize=standardize
                 )
                 positions = _positions(cohort, given, kept, notes)
             if design is not None and name in self.effects_ and len(positions):

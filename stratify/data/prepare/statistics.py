@@ -1,6 +1,6 @@
 """Statistics of a large matrix with gaps, in blocks that stay in cache and need no full-size temporary."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 
@@ -29,41 +29,46 @@ def count_per_column(values: np.ndarray, condition: Callable[[np.ndarray], np.nd
     return counts
 
 
-def gap_counts(values: np.ndarray, columns: np.ndarray | bool = True) -> np.ndarray:
+def gap_counts(values: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
     """The number of gaps in each row, among the marked columns."""
-    return np.concatenate([(np.isnan(values[rows]) & columns).sum(axis=1) for rows in row_blocks(values)])
+    counts = np.zeros(len(values), dtype=np.int64)
+    for rows in row_blocks(values):
+        if (gaps := np.isnan(values[rows])).any():
+            bits = np.packbits(
+                gaps if columns is None else gaps & columns, axis=1
+            )  # an eighth as much to add
+            counts[rows] = np.bitwise_count(bits).sum(axis=1)
+    return counts
 
 
-def sorted_columns(values: np.ndarray, columns: np.ndarray | None = None) -> Iterator[np.ndarray]:
-    """Blocks that hold a sorted column in each row, gaps last. Sorting is vectorised in NumPy, and selecting is not."""
-    width = values.shape[1] if columns is None else len(columns)
-    step = max(16, BLOCK_VALUES // len(values))
-    for start in range(0, width, step):
+def order_statistics(values: np.ndarray, gaps: np.ndarray, tail: int) -> np.ndarray:
+    """(5, p) of each column's known values: the least, the one `tail` places on, the median, and so to the greatest.
+
+    `gaps` counts the others. Sorting is vectorised in NumPy, and quicker than selecting.
+    """
+    last, step = len(values) - 1 - gaps, max(16, BLOCK_VALUES // len(values))
+    places = np.stack([0 * last, 0 * last + tail, last // 2, (last + 1) // 2, last - tail, last])
+    found = np.empty(places.shape, values.dtype)
+    for start in range(0, values.shape[1], step):
         part = slice(start, start + step)
-        block = values[:, part if columns is None else columns[part]].T.copy()
-        block.sort(axis=1)
-        yield block
+        block = values[:, part].T.copy()
+        block.sort(axis=1)  # gaps go last
+        found[:, part] = block[np.arange(len(block)), places[:, part]]
+    return np.stack([*found[:2], (found[2] + found[3]) / 2, *found[4:]])
 
 
-def column_medians(values: np.ndarray, columns: np.ndarray | None = None) -> np.ndarray:
+def column_medians(values: np.ndarray) -> np.ndarray:
     """Medians of the known values."""
-    medians = [values[0, :0]]
-    for block in sorted_columns(values, columns):
-        known = np.full(len(block), len(values))
-        if np.isnan(block[:, -1]).any():
-            known -= np.isnan(block).sum(axis=1)
-        each = np.arange(len(block))
-        medians.append((block[each, (known - 1) // 2] + block[each, known // 2]) / 2)
-    return np.concatenate(medians)
+    return order_statistics(values, count_per_column(values, np.isnan), 0)[2]
 
 
 def column_moments(values: np.ndarray, near: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Means and standard deviations of the known values, summed around `near` to avoid cancellation."""
-    total, squares, known = np.zeros((3, values.shape[1]))
+    total, squares = np.zeros((2, values.shape[1]))
+    known = np.full(values.shape[1], len(values))
     for rows in row_blocks(values):
         block = values[rows] - near
         block_total = block.sum(axis=0)
-        known += len(block)
         if np.isnan(block_total).any():
             known -= np.isnan(block).sum(axis=0)
             block_total = np.nan_to_num(block, copy=False).sum(axis=0)
