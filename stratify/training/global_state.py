@@ -8,21 +8,36 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
+import numpy as np
 import torch
+
+_SIGNALS = [number for number in signal.Signals if number.name in ("SIGINT", "SIGTERM", "SIGUSR1")]
 
 
 @contextmanager
 def global_state_kept(device: torch.device | None = None) -> Iterator[None]:
-    """Restore warning filters, the environment, random state, Ctrl-C and torch's flags after the block."""
+    """Restore warning filters, the environment, random state, signal handlers and torch's settings."""
     gpus = [device] if device is not None and device.type == "cuda" else []
     with warnings.catch_warnings(), torch.random.fork_rng(gpus), ExitStack() as undo:
         undo.callback(random.setstate, random.getstate())
+        undo.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
         undo.callback(_set_environment, dict(os.environ))
-        on_interrupt = signal.getsignal(signal.SIGINT)
-        if on_interrupt is not None and threading.current_thread() is threading.main_thread():
-            undo.callback(signal.signal, signal.SIGINT, on_interrupt)
+        for number in _SIGNALS if threading.current_thread() is threading.main_thread() else ():
+            if (handler := signal.getsignal(number)) is not None:
+                undo.callback(signal.signal, number, handler)
+        undo.callback(torch.set_num_threads, torch.get_num_threads())  # DDP divides the cores among its ranks
         undo.callback(setattr, torch.backends.cudnn, "benchmark", torch.backends.cudnn.benchmark)
         undo.callback(_set_determinism, _determinism())
+        yield
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Seed the global CPU generators, for code that takes no generator, such as a layer's constructor."""
+    with global_state_kept():
+        torch.default_generator.manual_seed(seed)
+        np.random.seed(seed % 2**32)  # noqa: NPY002
+        random.seed(seed)
         yield
 
 

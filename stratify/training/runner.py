@@ -2,20 +2,40 @@
 
 import gc
 import logging
+import os
+import signal
+import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from copy import copy
+from typing import Any, NoReturn
 
 import torch
-from lightning_fabric.plugins.environments import LightningEnvironment
+from lightning_fabric.plugins.environments import ClusterEnvironment, LightningEnvironment
 from lightning_fabric.utilities.warnings import PossibleUserWarning
 from pytorch_lightning import Trainer
+from pytorch_lightning.callbacks import Checkpoint, ModelSummary, ProgressBar
+from pytorch_lightning.utilities import rank_zero_only
+from pytorch_lightning.utilities.exceptions import SIGTERMException
 from torch import distributed
 
+from stratify.errors import InputError
+from stratify.ranks import current_launch
 from stratify.training.global_state import global_state_kept
 
-LOGGERS = ("pytorch_lightning", "lightning_fabric")
+LOG_LEVELS = {
+    "pytorch_lightning": logging.WARNING,
+    "lightning_fabric": logging.WARNING,
+    # These speak only if they were asked for.
+    "pytorch_lightning.profilers": logging.INFO,
+    "pytorch_lightning.callbacks.model_summary": logging.INFO,
+}
+_SWITCHES = {
+    "enable_checkpointing": Checkpoint,
+    "enable_progress_bar": ProgressBar,
+    "enable_model_summary": ModelSummary,
+}
 
 
 @contextmanager
@@ -24,35 +44,110 @@ def quiet_trainer(device: torch.device, **options: Any) -> Iterator[Trainer]:
 
     Use it inside the `with` block, after which the process's global state is as it was.
     """
+    callbacks = _as_list(options.get("callbacks"))
     defaults: dict[str, Any] = {
         "accelerator": device.type,
-        "devices": 1 if device.index is None or device.type == "cpu" else [device.index],
         "logger": False,
-        "enable_checkpointing": False,
-        "enable_progress_bar": False,
-        "enable_model_summary": False,
         "num_sanity_val_steps": 0,
+        **{name: any(isinstance(one, kind) for one in callbacks) for name, kind in _SWITCHES.items()},
     }
-    if options.get("strategy", "auto") == "auto" and options.get("devices", 1) == 1:
-        # A fit on one device is no rank of the Slurm or MPI job that it happens to run in.
-        defaults["plugins"] = [LightningEnvironment()]
-    with global_state_kept(device), _quiet(), _own_process_group(), torch.enable_grad():
+    # A Trainer keeps its state in the strategy and in the list of callbacks, and the next fit needs them unused.
+    options |= {"callbacks": callbacks, "strategy": copy(options.get("strategy", "auto"))}
+    with _stopped_by_signals(), global_state_kept(device), _quiet(), _own_rank(), torch.enable_grad():
+        trainer = Trainer(**(defaults | options | _processes(device, options)))
+        # Lightning's handler would put SIGTERM off, lose it in the last steps, and call a collective from
+        # wherever a rank happens to be. It also calls the handler that was there before, which is enough.
+        trainer._signal_connector._sigterm_notifier_fn = lambda *_: None  # type: ignore[method-assign]
+        if options.get("default_root_dir") is not None:
+            profiler = trainer.profiler  # type: ignore[attr-defined]
+            profiler.filename = profiler.filename or "profile"
         try:
-            yield Trainer(**(defaults | options))
-        except SystemExit as stop:
-            # Lightning answers Ctrl-C by leaving the interpreter, which is not a library's choice.
-            if isinstance(stop.__context__, KeyboardInterrupt):
-                raise stop.__context__ from None
+            yield trainer
+        except SIGTERMException:
+            if trainer.strategy.launcher is not None:
+                trainer.strategy.launcher.kill(signal.SIGTERM)
             raise
 
 
+def _processes(device: torch.device, options: dict[str, Any]) -> dict[str, Any]:
+    """The Trainer arguments that say which processes train.
+
+    Lightning takes every Slurm job for one that srun started, so it is not left to guess.
+    """
+    strategy, plugins = options["strategy"], _as_list(options.get("plugins"))
+    own_device = 1 if device.index is None or device.type == "cpu" else [device.index]
+    devices, n_nodes = options.get("devices", own_device), options.get("num_nodes", 1)
+    environments = [*plugins, getattr(strategy, "cluster_environment", None)]
+    if any(isinstance(one, ClusterEnvironment) for one in environments):
+        return {"devices": devices}
+    arguments = {"devices": devices, "plugins": [*plugins, LightningEnvironment()]}
+    if strategy == "auto" and _count(devices) == n_nodes == 1:
+        # A fit on one device is no rank of the job that it happens to run in.
+        rank_zero_only.rank = 0  # type: ignore[attr-defined]
+        return arguments
+    launch = current_launch()
+    if launch is None:
+        if n_nodes != 1 and "MASTER_ADDR" not in os.environ:
+            raise InputError(
+                f"num_nodes={n_nodes}, but nothing starts the other nodes. Put srun or torchrun before the command."
+            )
+        return arguments
+    per_node, n_nodes = _count(options.get("devices", "auto")), options.get("num_nodes", launch.n_nodes)
+    if per_node not in (None, launch.per_node) or n_nodes != launch.n_nodes:
+        raise InputError(
+            f"{launch.launcher} started {launch.per_node} process(es) on each of {launch.n_nodes} node(s), but the "
+            f"trainer has devices={devices} and num_nodes={n_nodes}. Leave those two out, or make them match."
+        )
+    os.environ.update(launch.variables)
+    return arguments | {"devices": devices if per_node else launch.per_node, "num_nodes": n_nodes}
+
+
+def _count(devices: Any) -> int | None:
+    """The number that Lightning's `devices` stands for, or None for "all"."""
+    if isinstance(devices, str) and "," in devices:
+        devices = devices.rstrip(",").split(",")
+    if isinstance(devices, list | tuple):
+        return len(devices)
+    return int(devices) if str(devices).isdigit() else None
+
+
+def _as_list(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value] if value else []
+
+
 @contextmanager
-def _own_process_group() -> Iterator[None]:
-    """End a process group that starts inside the block."""
+def _stopped_by_signals() -> Iterator[None]:
+    """Ctrl-C and SIGTERM do what they do outside a fit, once Lightning has closed its logs."""
+    is_main = threading.current_thread() is threading.main_thread()
+    would_kill = is_main and signal.getsignal(signal.SIGTERM) is signal.SIG_DFL
+    try:
+        with ExitStack() as undo:
+            if would_kill:
+                undo.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, _unwind))
+            yield
+    except SIGTERMException:
+        signal.raise_signal(signal.SIGTERM)
+        raise SystemExit(128 + signal.SIGTERM) from None  # a container's first process survives the signal
+    except SystemExit as stop:
+        # Lightning answers Ctrl-C by leaving the interpreter, which is not a library's choice.
+        if isinstance(stop.__context__, KeyboardInterrupt):
+            raise stop.__context__ from None
+        raise
+
+
+def _unwind(*_: object) -> NoReturn:
+    raise SIGTERMException(128 + signal.SIGTERM)
+
+
+@contextmanager
+def _own_rank() -> Iterator[None]:
+    """End a process group that starts inside the block, and forget the rank in it."""
     had_group = distributed.is_available() and distributed.is_initialized()
+    rank = getattr(rank_zero_only, "rank", 0)
     try:
         yield
     finally:
+        rank_zero_only.rank = rank  # type: ignore[attr-defined]
         if not had_group and distributed.is_available() and distributed.is_initialized():
             distributed.destroy_process_group()
             # DDP's cycles keep the group's threads alive, and one that outlives the interpreter aborts it.
@@ -64,7 +159,8 @@ def _quiet() -> Iterator[None]:
     with warnings.catch_warnings(), ExitStack() as undo:
         warnings.simplefilter("ignore", PossibleUserWarning)
         warnings.filterwarnings("ignore", message=".*LeafSpec.*")
-        for logger in map(logging.getLogger, LOGGERS):
+        for name, level in LOG_LEVELS.items():
+            logger = logging.getLogger(name)
             undo.callback(logger.setLevel, logger.level)
-            logger.setLevel(logging.WARNING)
+            logger.setLevel(level)
         yield
