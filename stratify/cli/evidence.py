@@ -15,10 +15,10 @@ from stratify.cli.settings.validation import schema_of, validate
 from stratify.data.cohort import Cohort
 from stratify.errors import whole_number
 from stratify.evaluation.options import EvidenceOptions
-from stratify.report.page import Report
 
 if TYPE_CHECKING:
     from stratify.evaluation.risk import RiskEvidence
+    from stratify.report.page import Report
 
 Findings = tuple[dict[str, Any], list[str]]  # metrics and notes
 
@@ -93,7 +93,7 @@ def report_risk(run: Run, folder: Path, title: str, evidence: "RiskEvidence") ->
 
 
 def write_evidence(
-    run: Run, folder: Path, title: str, evidence: Any, report: Callable[..., Report]
+    run: Run, folder: Path, title: str, evidence: Any, report: Callable[..., "Report"]
 ) -> Findings:
     with run.terminal.step("Writing the report"):
         report(evidence, title=title, settings=run.settings.as_config()).save(folder, pdf=run.settings.pdf)

@@ -1,6 +1,8 @@
 """The `stratify` command. Nothing heavy is imported until the options have been read."""
 
 import argparse
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -22,7 +24,9 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run a command line, and return its exit status."""
+    """Run a command line, and return its exit status. Without `argv`, the process is the command's own."""
+    if argv is None:
+        _collect_garbage_rarely()
     parser = _Parser(prog="stratify", allow_abbrev=False)
     parser.add_argument("options", nargs="*")
     parser.add_argument("-m", "--multirun", action="store_true")
@@ -50,6 +54,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     finally:
         signal.signal(signal.SIGTERM, on_terminate)
     return 0
+
+
+def _collect_garbage_rarely() -> None:
+    """The libraries make a million lasting objects as they load. Searching them again and again takes seconds."""
+    gc.set_threshold(100_000, 50)
+    atexit.register(gc.freeze)
 
 
 def _run(flags: argparse.Namespace) -> None:

@@ -1,5 +1,7 @@
 """What the user sees while a run goes on, and when it ends. No text is read as markup."""
 
+import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -14,6 +16,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 _LOG_WIDTH = 200
+MAX_SILENCE = 15.0  # seconds, in a log
 
 
 class Terminal:
@@ -28,18 +31,39 @@ class Terminal:
     @contextmanager
     def step(self, text: str) -> Iterator[Callable[[str], None]]:
         """Show one step of the work. The function that it yields says what the step is doing now."""
-        if not self._err.is_terminal:
-            self.progress(text)
-            yield lambda detail: None
-            return
+        with (self._spinning if self._err.is_interactive else self._logging)(text) as show:
+            yield lambda detail: show(f"{text}: {detail}")
+
+    @contextmanager
+    def _spinning(self, text: str) -> Iterator[Callable[[str], None]]:
         columns = SpinnerColumn(), TextColumn("{task.description}", markup=False), TimeElapsedColumn()
         with Progress(*columns, console=self._err, transient=True) as spinner:
             task = spinner.add_task(text)
-            yield lambda detail: spinner.update(task, description=f"{text}: {detail}")
+            yield lambda state: spinner.update(task, description=state)
             seconds = spinner.tasks[0].elapsed
         self.progress(f"{text} ({seconds:.1f} s)")
 
+    @contextmanager
+    def _logging(self, text: str) -> Iterator[Callable[[str], None]]:
+        """A line at the start, and one with the latest state and the time so far after each long silence."""
+        states, start, ended = [text], time.monotonic(), threading.Event()
+
+        def break_silences() -> None:
+            while not ended.wait(self._last_line + MAX_SILENCE - time.monotonic()):
+                if (now := time.monotonic()) >= self._last_line + MAX_SILENCE:
+                    self.progress(f"{states[-1]} ({now - start:.0f} s so far)")
+
+        self.progress(text)
+        watcher = threading.Thread(target=break_silences, daemon=True)
+        watcher.start()
+        try:
+            yield states.append
+        finally:
+            ended.set()
+            watcher.join()
+
     def progress(self, text: str) -> None:
+        self._last_line = time.monotonic()
         self._err.print(text, style="dim", soft_wrap=True)
 
     def print(self, text: str) -> None:

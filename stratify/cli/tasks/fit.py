@@ -25,6 +25,7 @@ from stratify.data.cohort import Cohort
 from stratify.data.prepare.prepared import Prepared
 from stratify.evaluation.options import EvidenceOptions
 from stratify.methods.classifier import SubtypeClassifier
+from stratify.methods.cross_fitting import screened
 from stratify.methods.estimator import Estimator
 from stratify.methods.risk.risk_model import RiskModel
 from stratify.methods.subtyping.names import new_names
@@ -72,11 +73,10 @@ def _learn_labels(
     run: Run[TaskSettings], output: Output, model: SubtypeClassifier, cohort: Cohort
 ) -> Findings:
     from stratify.evaluation.classification import evaluate_classifier
-    from stratify.methods.cross_fitting import screened
     from stratify.report.classifier import classifier_report
 
     options, n_folds = EvidenceOptions(seed=run.settings.seed), classifier_folds(run.settings)
-    prepared = _fit_and_save(run, output, model, screened(cohort))
+    prepared = _fit_and_save(run, output, model, _screened(run, cohort))
     with run.terminal.step(f"Cross-validating in {n_folds} folds") as progress:
         evidence = evaluate_classifier(model, prepared, n_folds=n_folds, options=options, progress=progress)
     write_patients(evidence.patients, output.staged)
@@ -90,6 +90,7 @@ def _fit_risk(run: Run[TaskSettings], output: Output, model: RiskModel, cohort: 
     options, n_folds = risk_options(run.settings)
     check_risk_cohort(cohort, n_folds)
     check_risk_options(cohort, options)
+    cohort = _screened(run, cohort)
     _fit_and_save(run, output, model, cohort)
     with run.terminal.step(f"Cross-validating in {n_folds} folds") as progress:
         evidence = evaluate_risk(model, cohort, n_folds=n_folds, options=options, progress=progress)
@@ -99,6 +100,12 @@ def _fit_risk(run: Run[TaskSettings], output: Output, model: RiskModel, cohort: 
     return metrics | {"n_folds": n_folds}, notes
 
 
+def _screened(run: Run[TaskSettings], cohort: Cohort) -> Cohort:
+    """Once for the fit and for all its folds."""
+    with run.terminal.step("Looking for replicates and for outcomes among the features"):
+        return screened(cohort)
+
+
 def _fit_and_save(run: Run[TaskSettings], output: Output, model: Estimator, cohort: Cohort) -> Prepared:
     """Returns the cohort as the model prepared it, for the evidence to reuse."""
     with run.terminal.step(f"Fitting {run.settings.run_name()} to {len(cohort):,} patients on {run.device}"):
@@ -106,5 +113,6 @@ def _fit_and_save(run: Run[TaskSettings], output: Output, model: Estimator, coho
         fit_with_checkpoints(run, model, prepared, output)
     if run.settings.names is not None:
         nameable(model).rename(run.settings.names)
-    model.save(output.staged / "model", patients=run.settings.patients)
+    with run.terminal.step("Saving the model"):
+        model.save(output.staged / "model", patients=run.settings.patients)
     return prepared
