@@ -7,10 +7,11 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from stratify.data.escaping import escaped
 
-LONG_TABLE = 10_000  # rows above which Arrow spells the numbers, which is several times quicker
+LARGE_TABLE = 50_000  # cells above which Arrow spells the numbers: far quicker, but it writes 1.0 as 1
 
 
 def write_table(frame: pd.DataFrame | pd.Series, path: str | Path) -> None:
@@ -19,14 +20,12 @@ def write_table(frame: pd.DataFrame | pd.Series, path: str | Path) -> None:
     Text that a spreadsheet would take for a formula gets a leading apostrophe.
     """
     table = with_index_as_columns(frame)
-    for place, dtype in enumerate(table.dtypes):
-        column = table.iloc[:, place]
-        if not pd.api.types.is_numeric_dtype(dtype):
-            table.isetitem(place, column.astype(object).map(_as_text))
-        elif dtype.kind == "f" and len(table) > LONG_TABLE:
-            table.isetitem(place, pa.array(column).cast(pa.string()).to_pandas().to_numpy())
-    table.columns = table.columns.map(_as_text)
-    table.to_csv(path, sep="\t", index=False, lineterminator="\n")
+    columns = [_spelled(column, large=table.size > LARGE_TABLE) for _, column in table.items()]
+    empty = '""' if len(columns) == 1 else ""  # readers skip a blank line
+    rows = pc.binary_join_element_wise(*columns, "\t", null_handling="replace", null_replacement=empty)
+    with Path(path).expanduser().open("w", encoding="utf-8", newline="") as file:
+        file.write("\t".join(map(_cell, table.columns)) + "\n")
+        file.writelines(f"{row}\n" for row in rows.to_pylist())
 
 
 def with_index_as_columns(frame: pd.DataFrame | pd.Series) -> pd.DataFrame:
@@ -36,10 +35,24 @@ def with_index_as_columns(frame: pd.DataFrame | pd.Series) -> pd.DataFrame:
     return table.reset_index(drop=numbered, allow_duplicates=True)
 
 
-def _as_text(value: Any) -> Any:
-    return _as_cell(value) if isinstance(value, str) else value
+def _spelled(column: pd.Series, *, large: bool) -> pa.Array:
+    """A column as text, with nulls where it is missing."""
+    if large and column.dtype.kind in "fiu":
+        return pa.array(column).cast(pa.string())
+    if pd.api.types.is_numeric_dtype(column):
+        return pa.array(column.astype(str), pa.string(), mask=column.isna().to_numpy())
+    return pa.array([_cell(value) or None for value in column], pa.string(), mask=column.isna().to_numpy())
+
+
+def _cell(value: Any) -> str:
+    return _text_cell(value) if isinstance(value, str) else _quoted(str(value))
 
 
 @lru_cache(maxsize=2**16)
-def _as_cell(text: str) -> str:
-    return escaped(re.sub(r"[\t\r\n]", " ", text))  # each would start a new cell, which could be a formula
+def _text_cell(text: str) -> str:
+    return _quoted(escaped(text))
+
+
+def _quoted(text: str) -> str:
+    text = re.sub(r"[\t\r\n]", " ", text)  # each would start a new cell, which could be a formula
+    return '"' + text.replace('"', '""') + '"' if '"' in text else text
