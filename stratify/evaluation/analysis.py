@@ -23,7 +23,6 @@ class Analysis(Generic[StudyType]):
     paragraph: ClassVar[str | None] = None  # the answers of analyses that name the same one are joined
     answers_first: ClassVar[bool] = False  # whether its answer comes before those of the other analyses
     methods_first: ClassVar[bool] = False  # the same for its sentences in the methods paragraph
-    libraries: ClassVar[Sequence[str]] = ()  # further packages whose versions the report states
 
     @classmethod
     def run(cls, study: StudyType) -> "Analysis[StudyType] | None":

@@ -6,7 +6,7 @@ from typing import Any
 from stratify.evaluation.analysis import Analysis
 from stratify.evaluation.blocks import Block, Caution, Table, Text
 from stratify.evaluation.evidence import Evidence
-from stratify.report.page import LIBRARIES, Report, Section
+from stratify.report.page import Report, Section
 from stratify.report.privacy import EXPLANATION, WITHHELD, Redactor
 
 
@@ -44,9 +44,6 @@ def assemble(
         citations=citations,
         settings=settings,
         redactor=redactor,
-        libraries=list(
-            dict.fromkeys([*LIBRARIES, *(name for result in results for name in result.libraries)])
-        ),
     )
 
 

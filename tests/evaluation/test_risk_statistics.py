@@ -6,11 +6,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from numpy.testing import assert_allclose
 
 from stratify.evaluation.options import EvidenceOptions
 from stratify.evaluation.statistics.cox_regression import RATIO, cox_table, proportional_hazards
-from stratify.evaluation.statistics.risk_scores import concordance_table
+from stratify.evaluation.statistics.risk_scores import concordance_table, time_dependent_concordance
 from stratify.evaluation.statistics.survival import logrank
 from stratify.evaluation.statistics.time_scores import Status, auc_table, brier_scores, net_benefit
 
@@ -55,6 +56,21 @@ def test_hazard_ratios_auc_and_brier_score_are_scikit_survival_s():
     assert_allclose(cox_table(POOLED, DESIGN, [])["hazard_ratio"], SKSURV["hazard_ratios"], rtol=1e-5)
     assert_allclose(brier_scores(PREDICTED, status), SKSURV["brier"], rtol=1e-8)
     assert_allclose(auc_table(DATA["score"], status)["auc"], SKSURV["auc"], rtol=1e-8)
+
+
+def test_the_concordance_of_curves_is_pycox_s_with_every_kind_of_tie(monkeypatch, tmp_path):
+    monkeypatch.setenv("PYCOX_DATA_DIR", str(tmp_path))
+    threads = torch.get_num_threads()
+    from pycox.evaluation.concordance import concordance_td
+
+    rng = np.random.default_rng(0)
+    for n in (12, 60, 300):
+        outcome = simulated(n, rng)[0]
+        time, event, grid = outcome["time"].to_numpy(), outcome["event"].to_numpy(np.int32), np.arange(40.0)
+        curves = pd.DataFrame(rng.uniform(0.6, 1, (n, 40)).cumprod(1).round(1), columns=grid)
+        expected = concordance_td(time, event, curves.to_numpy().T, grid.searchsorted(time))
+        torch.set_num_threads(threads)  # numba resets OpenMP's count
+        assert time_dependent_concordance(curves, outcome) == pytest.approx(expected, abs=1e-12)
 
 
 def simulated(n, rng):

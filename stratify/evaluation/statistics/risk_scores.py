@@ -1,11 +1,6 @@
 """How well risks and survival curves fit patients whom the model has not seen."""
 
-import os
-import tempfile
-import warnings
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from types import ModuleType
+from collections.abc import Iterable
 
 import numpy as np
 import pandas as pd
@@ -63,13 +58,12 @@ def time_dependent_concordance(curves: pd.DataFrame, outcome: pd.DataFrame) -> f
     """Antolini's concordance of (patient x time) survival curves: the mean over folds, weighted by events."""
     values, weights = [], []
     for fold in _folds(outcome):
-        time, event = fold["time"].to_numpy(float), fold["event"].to_numpy(np.int32)
-        if (time[event == 1] < time.max()).any() and curves.loc[fold.index].notna().any(axis=None):
+        time, event = fold["time"].to_numpy(float), fold["event"].to_numpy(bool)
+        if (time[event] < time.max()).any() and curves.loc[fold.index].notna().any(axis=None):
             # An event is judged at the next point of the grid, by which the curves have begun to part.
             steps = np.searchsorted(curves.columns, time).clip(max=curves.shape[1] - 1)
             survival = np.ascontiguousarray(curves.loc[fold.index].ffill(axis=1).to_numpy().T)
-            with _pycox() as pycox:
-                values.append(pycox.concordance.concordance_td(time, event, survival, steps))
+            values.append(_antolini(time, event, survival, steps))
             weights.append(event.sum())
     return float(np.average(values, weights=weights)) if values else np.nan
 
@@ -106,18 +100,19 @@ def _folds(outcome: pd.DataFrame) -> list[pd.DataFrame]:
     return [block for _, block in outcome.groupby(block_numbers(outcome))]
 
 
-@contextmanager
-def _pycox() -> Iterator[ModuleType]:
-    """pycox's scores, without its side effects on the process."""
-    threads, has_folder = torch.get_num_threads(), "PYCOX_DATA_DIR" in os.environ
-    # Importing it makes a data folder beside its code, which fails where packages are read-only.
-    os.environ.setdefault("PYCOX_DATA_DIR", tempfile.gettempdir())
-    try:
-        with warnings.catch_warnings():
-            from pycox import evaluation
+def _antolini(time: np.ndarray, event: np.ndarray, survival: np.ndarray, steps: np.ndarray) -> float:
+    """The share of pairs that the (t, n) curves order rightly, at the step of the earlier patient's event.
 
-            yield evaluation
-    finally:
-        torch.set_num_threads(threads)  # numba, on which it runs, resets OpenMP's count
-        if not has_folder:
-            del os.environ["PYCOX_DATA_DIR"]
+    Ties count as in pycox's `concordance_td`, which takes a second to compile in every process.
+    """
+    concordant = comparable = 0.0
+    for first in np.flatnonzero(event):
+        at_step = survival[steps[first]]
+        higher, equal = at_step > at_step[first], at_step == at_step[first]
+        later, tied = time > time[first], time == time[first]
+        tied[first] = False
+        # A pair with one time counts twice, once for each order. Two events there should have equal curves.
+        outlived, together = later + 2 * (tied & ~event), tied & event
+        concordant += (outlived * (higher + equal / 2)).sum() + (1 + equal[together]).sum() / 2
+        comparable += outlived.sum() + together.sum()
+    return concordant / comparable

@@ -24,7 +24,6 @@ FEW_EVENTS = 30
 class Ranking(Analysis[RiskStudy]):
     section = RANKING
     paragraph = "ranking"
-    libraries = ("pycox",)
 
     outcome: pd.DataFrame  # time, event and group, and any fold and stratum
     concordance: pd.DataFrame  # rows: model and, with a clinical baseline, clinical, combined and their gain
