@@ -68,6 +68,13 @@ class Configs:
         values = [(f"method.{name}", value) for name, value in parameters.items()]
         return cast(Config, resolve(_with_values(config, values))["method"])
 
+    def compose_sweeper(self, options: Sequence[Option], sweeper: Sequence[Option]) -> Config:
+        """`hydra.sweeper`, from the configs that `options` choose and from the `sweeper`'s own options."""
+        choices = [option for option in sweeper if option.name == "hydra/sweeper"]
+        config = self._compose((*self._group_choices(options), *choices), with_hydra=True)
+        values = [(option.name, option.value) for option in sweeper if option not in choices]
+        return cast(Config, _with_values({"hydra": config["hydra"]}, values)["hydra"]["sweeper"])
+
     def _is_group_choice(self, option: Option) -> bool:
         if option.name in PATHS or not _GROUP_NAME.fullmatch(option.name) or isinstance(option.value, dict):
             return False
@@ -93,7 +100,9 @@ class Configs:
                 ) from None
             raise
 
-    def _compose(self, groups: Sequence[Option], values: Sequence[Option] = ()) -> Config:
+    def _compose(
+        self, groups: Sequence[Option], values: Sequence[Option] = (), *, with_hydra: bool = False
+    ) -> Config:
         name = self._name
         if self._earlier_run is not None:
             name = _EARLIER_RUN
@@ -101,7 +110,7 @@ class Configs:
         # Parameters of a method or a loader are in no config, so ++ adds them. They are validated later.
         overrides = [*groups, *(replace(option, prefix=option.prefix or "++") for option in values)]
         with hydra_session(self._folders[0]):
-            config = compose_config(name, [self._search_path(), *map(str, overrides)])
+            config = compose_config(name, [self._search_path(), *map(str, overrides)], with_hydra=with_hydra)
         return cast(Config, OmegaConf.to_container(config))
 
     def _search_path(self) -> str:
@@ -157,7 +166,7 @@ def _to_repeat(run: Config, groups: Sequence[Option]) -> Config:
     """A run's record as a primary config, in which each chosen group replaces its section."""
     # Permission to replace results was given for that run, and does not carry over.
     config: Config = {**run, "overwrite": False, "defaults": ["_self_"]}
-    for group in groups:
+    for group in (group for group in groups if group.name != "hydra/sweeper"):
         if not isinstance(run.get(group.name), dict):
             raise InputError(
                 f"A repeated run of task={run.get('task')} cannot take {group}. Leave out --config-path to "

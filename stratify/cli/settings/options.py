@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override, Quote, QuotedString, Transformer
+from hydra.core.override_parser.types import IntervalSweep, Override, Quote, QuotedString, Transformer
 from hydra.errors import HydraException
 
 from stratify.errors import InputError
@@ -41,8 +41,8 @@ class Option:
         return self.prefix + self.name + ("" if self.text is None else f"={self.text}")
 
 
-def parse_word(word: str, *, sweep: bool) -> list[Option]:
-    """An option for each of a word's values, of which only a sweep has several."""
+def parse_word(word: str, *, sweep: bool, intervals: bool = False) -> list[Option]:
+    """An option for each of a word's values, of which only a sweep has several. An interval has its two ends."""
     match = _WORD.fullmatch(word)
     assert match is not None
     prefix, name, text = match.groups()
@@ -55,7 +55,13 @@ def parse_word(word: str, *, sweep: bool) -> list[Option]:
         return [Option(name, None, prefix)]
     if not text:
         raise InputError(f"{word} has no value. Write it right after the equals sign.")
-    if _is_bare_path(name, text):
+    if isinstance(interval := sweep_of(word), IntervalSweep):
+        if not intervals:
+            raise InputError(
+                f"{word} is a range for a search. Add -m hydra/sweeper=optuna, or list the values."
+            )
+        values = [repr(interval.start), repr(interval.end)]
+    elif _is_bare_path(name, text):
         several = sweep and name != "out" and not Path(text).expanduser().exists()
         values = [quoted(path) for path in (text.split(",") if several else [text])]
     else:
@@ -68,6 +74,15 @@ def parse_word(word: str, *, sweep: bool) -> list[Option]:
     if not values:
         raise InputError(f"{word} has no values to sweep over.")
     return [Option(name, value, prefix) for value in values]
+
+
+def sweep_of(word: str) -> object:
+    """Hydra's description of a word's several values, such as an `IntervalSweep`, or None."""
+    try:
+        override = _parse(word.partition("=")[2])
+    except HydraException:
+        return None
+    return override.value() if override.is_sweep_override() else None
 
 
 def quoted(text: str) -> str:
