@@ -2,19 +2,42 @@
 
 import torch
 from torch import Tensor
+from torch.nn.functional import linear
 
 _GRAM_BLOCK = 192
 _NEIGHBOUR_BLOCK = 256
+_ONEDNN_WORK = 2**22  # multiplications, below which its set-up costs more than it saves
+
+
+def row_products(x: Tensor, y: Tensor) -> Tensor:
+    """x y^T for (..., n, p) and (..., m, p). It may copy x, so let that be the smaller.
+
+    PyTorch gives products to MKL, which leaves half of the speed of an AMD processor unused. oneDNN does not.
+    """
+    if (
+        x.shape[-2:].numel() * y.shape[-2] < _ONEDNN_WORK
+        or not (x.is_cpu and x.dtype == y.dtype == torch.float32 and torch.backends.mkldnn.is_available())
+        or not (y.is_contiguous() and x.shape[:-2] == y.shape[:-2])
+        or x.requires_grad
+        or y.requires_grad
+    ):
+        return x @ y.mT
+    if x.ndim > 2:
+        return torch.stack([row_products(*pair) for pair in zip(x, y, strict=True)])
+    return linear(x.contiguous().to_mkldnn(), y).to_dense()
 
 
 def gram(x: Tensor) -> Tensor:
     """x x^T for (..., n, p). Only one triangle of blocks is multiplied, which nearly halves the work."""
     n = x.shape[-2]
-    if n < 2 * _GRAM_BLOCK:
-        return x @ x.mT
-    top, bottom = x[..., : n // 2, :], x[..., n // 2 :, :]
-    cross = top @ bottom.mT
-    return torch.cat([torch.cat([gram(top), cross], -1), torch.cat([cross.mT, gram(bottom)], -1)], -2)
+    if n <= _GRAM_BLOCK or x.requires_grad or not x.is_cpu:
+        return row_products(x, x)
+    products = x.new_empty(*x.shape[:-1], n)
+    for start in range(0, n, _GRAM_BLOCK):
+        end = start + _GRAM_BLOCK
+        block = products[..., start:end, :end] = row_products(x[..., start:end, :], x[..., :end, :])
+        products[..., :start, start:end] = block[..., :start].mT
+    return products
 
 
 def squared_distances(x: Tensor, y: Tensor | None = None, *, centred: bool = False) -> Tensor:
@@ -32,12 +55,12 @@ def squared_distances(x: Tensor, y: Tensor | None = None, *, centred: bool = Fal
             products = gram(x)
             x_norms = y_norms = products.diagonal(dim1=-2, dim2=-1)
         else:
-            products = x @ y.to(x.dtype).mT
+            products = row_products(x, y.to(x.dtype))
             x_norms, y_norms = (torch.linalg.vector_norm(rows, dim=-1).square() for rows in (x, y))
         norms = x_norms.unsqueeze(-1) + y_norms.unsqueeze(-2)
-        distances = torch.add(norms, products, alpha=-2)
-        rounding = 128 * torch.finfo(x.dtype).eps
-        return distances * torch.add(distances, norms, alpha=-rounding).detach().sign_().clamp_min_(0)
+        distances = products.mul_(-2).add_(norms)
+        rounding = norms.detach().mul_(128 * torch.finfo(x.dtype).eps)
+        return distances.mul_(rounding.lt_(distances.detach()))
 
 
 def nearest_rows(x: Tensor, k: int) -> tuple[Tensor, Tensor]:
@@ -50,7 +73,7 @@ def nearest_rows(x: Tensor, k: int) -> tuple[Tensor, Tensor]:
     distances, positions = x.new_empty(len(x), k), x.new_empty(len(x), k, dtype=torch.long)
     for start in range(0, len(x), _NEIGHBOUR_BLOCK):
         rows = slice(start, start + _NEIGHBOUR_BLOCK)
-        block = torch.addmm(norms, x[rows], x.T, alpha=-2)
+        block = row_products(x[rows], x).mul_(-2).add_(norms)
         block.diagonal(start).fill_(torch.inf)
         distances[rows], positions[rows] = block.topk(k, largest=False)
     distances += norms[:, None]

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from stratify.functional.distances import gram
+from stratify.functional.distances import gram, row_products
 from stratify.functional.graphs import scale_both_sides
 
 _DIRECT_SIZE = 128  # up to here, a full decomposition is the faster way
@@ -97,7 +97,7 @@ def _iterate(
     """Solve the scaled matrix, whose norm is at most 1. Thin products are fastest with vectors as rows."""
 
     def multiply(rows: Tensor) -> Tensor:
-        return ((rows * scaling) @ matrix).mul_(scaling)
+        return row_products(rows * scaling, matrix).mul_(scaling)
 
     lowest = matrix.new_full((), -0.5)
     for _ in range(_MAX_ROUNDS):

@@ -1,16 +1,20 @@
 """Neighbour graphs of patients, held as dense (..., n, n) matrices."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
 
-from stratify.functional.distances import safe_sqrt
+from stratify.functional.distances import row_products, safe_sqrt
 
 TINY = 1e-30
 LANDMARKS = 3000  # the most patients that a graph holds
+_CROWDED_SHARE = 1 / 16  # of a row's entries, from which a dense product is faster
+_BATCHED_SIZE = 400
+_BLOCK_ROWS = 128
 
 
 def neighbour_count(n_patients: int) -> int:
@@ -54,8 +58,11 @@ def local_scales(squared_distances: Tensor, n_neighbours: int, allowed: Tensor) 
     nearest = -largest_values(closeness, n_neighbours)
     found = nearest < far
     means = (safe_sqrt(nearest) * found).sum(-1) / found.sum(-1).clamp_min(1)
+    has_twin = nearest.amin(-1) <= 0
+    closeness = closeness[has_twin]
     smallest = -closeness.detach().sign().add_(1).mul_(-far).add_(closeness).amax(-1)
-    return torch.maximum(means, torch.where(smallest < far, smallest, 1).sqrt())
+    least = torch.where(smallest < far, smallest, 1).sqrt()
+    return torch.where(found.any(-1), means, 1).index_put((has_twin,), means[has_twin].maximum(least))
 
 
 def keep_largest(affinities: Tensor, count: int) -> Tensor:
@@ -67,7 +74,7 @@ def keep_largest(affinities: Tensor, count: int) -> Tensor:
     above = torch.gt(values, last + margin, out=torch.empty_like(values))
     tied = torch.ge(values, last - margin, out=torch.empty_like(values)).sub_(above)
     share = (largest > last + margin).logical_not().sum(-1, keepdim=True) / tied.sum(-1, keepdim=True)
-    return affinities * above.addcmul_(tied, share)
+    return above.addcmul_(tied, share).mul_(affinities)
 
 
 def reciprocal(sums: Tensor) -> Tensor:
@@ -81,8 +88,7 @@ def sum_to_one(matrix: Tensor, dim: int = -1) -> Tensor:
 
 def scale_both_sides(matrix: Tensor, factors: Tensor) -> Tensor:
     """diag(f) M diag(f) for (..., n) factors."""
-    scaled = matrix * factors.unsqueeze(-1)
-    return scaled * factors.unsqueeze(-2) if scaled.requires_grad else scaled.mul_(factors.unsqueeze(-2))
+    return (matrix * factors.unsqueeze(-1)).mul_(factors.unsqueeze(-2))
 
 
 def balance(matrix: Tensor, steps: int = 5) -> Tensor:
@@ -109,7 +115,8 @@ def mix_omics(graphs: Tensor, mixing: Tensor, present: Tensor | None = None) -> 
     if present is None:
         return mixed
     there = present.to(graphs.dtype)
-    return mixed * reciprocal((sum_to_one(mixing).unsqueeze(-1) * there).mT @ there)
+    shares = (sum_to_one(mixing).unsqueeze(-1) * there).mT @ there
+    return mixed.div_(torch.threshold_(shares, TINY, math.inf))
 
 
 def other_omics(weights: Tensor) -> Tensor:
@@ -119,52 +126,66 @@ def other_omics(weights: Tensor) -> Tensor:
     return weights * (1 - torch.eye(len(weights), dtype=weights.dtype, device=weights.device))
 
 
-class Edges(NamedTuple):
-    """Where a stack of sparse (..., n, n) matrices is not zero, with the stack's rows numbered in a run."""
+class _Entries(NamedTuple):
+    """Where (B, n, n) matrices are not zero, with their rows numbered in a run."""
 
-    shape: torch.Size
-    positions: Tensor  # in the flattened stack
-    rows: Tensor  # each entry's row
-    sources: Tensor  # each entry's column, as a row of the stack
+    positions: Tensor  # in the flattened matrices
+    sources: Tensor  # each entry's column, as one of those rows
     offsets: Tensor  # where each row's entries begin
+    crowd: Tensor | None  # rows of a lone matrix, whose block is left out of the above
 
     @classmethod
-    def of(cls, matrices: Tensor) -> "Edges":
-        n = matrices.shape[-1]
-        positions = matrices.flatten().nonzero().squeeze(1)
+    def of(cls, linked: Tensor) -> "_Entries":
+        n, crowd = linked.shape[-1], None
+        # Identical patients are all each other's neighbours, and a dense product is the faster for them.
+        is_crowded = (linked[0].sum(1) > _CROWDED_SHARE * n).to(linked)
+        size = is_crowded.sum()
+        if len(linked) == 1 and is_crowded @ linked[0] @ is_crowded > _CROWDED_SHARE * size**2 + n:
+            linked, crowd = linked[0].addr(is_crowded, is_crowded, alpha=-1) > 0, is_crowded.nonzero()[:, 0]
+        positions = linked.flatten().nonzero()[:, 0]
         rows = positions // n
-        offsets = torch.searchsorted(rows, torch.arange(matrices.numel() // n, device=matrices.device))
-        return cls(matrices.shape, positions, rows, rows // n * n + positions % n, offsets)
+        offsets = torch.searchsorted(rows, torch.arange(linked.numel() // n, device=linked.device))
+        return cls(positions, rows // n * n + positions % n, offsets, crowd)
 
-    def pick(self, matrices: Tensor) -> Tensor:
-        """The (E,) entries of (..., n, n) matrices that lie on the edges."""
-        return matrices.expand(self.shape).flatten().index_select(0, self.positions)
+    def propagate(self, transitions: Tensor, messages: Tensor, out: Tensor) -> None:
+        entries = transitions.flatten().index_select(0, self.positions).to(messages.dtype)
 
-    def at_rows(self, values: Tensor) -> Tensor:
-        """For each edge, the (E, d) values among (..., n, d) of the patient that it starts from."""
-        return values.flatten(0, -2).index_select(0, self.rows)
+        def multiply(dense: Tensor) -> Tensor:
+            table = dense.flatten(0, -2).contiguous()
+            sums = embedding_bag(self.sources, table, self.offsets, mode="sum", per_sample_weights=entries)
+            return sums.view(dense.shape)
 
-    def at_columns(self, values: Tensor) -> Tensor:
-        return values.flatten(0, -2).index_select(0, self.sources)
+        heard = multiply(messages)
+        if self.crowd is not None:
+            block = transitions[0].index_select(0, self.crowd).index_select(1, self.crowd).to(heard.dtype)
+            heard[0].index_add_(0, self.crowd, row_products(block, messages[0].index_select(1, self.crowd)))
+        # A few rows at a time are transposed, and then read again and again, within the cache.
+        n = heard.shape[-1]
+        step = n if heard.requires_grad or n <= _BATCHED_SIZE else _BLOCK_ROWS
+        for start in range(0, n, step):
+            out[..., start : start + step] = multiply(heard[:, start : start + step].mT)
+        if self.crowd is not None:
+            out[0].index_add_(0, self.crowd, row_products(block, heard[0].index_select(1, self.crowd)))
 
-    def multiply(self, entries: Tensor, dense: Tensor) -> Tensor:
-        """The matrices with these (E,) entries, times (..., n, d)."""
-        rows = dense.reshape(-1, dense.shape[-1])
-        sums = embedding_bag(
-            self.sources, rows, self.offsets, mode="sum", per_sample_weights=entries.to(rows.dtype)
-        )
-        return sums.view(dense.shape)
 
-    def stochastic_matrices(self, entries: Tensor) -> Tensor:
-        """The dense matrices with these (E,) entries, each row scaled to sum 1."""
-        sums = self.multiply(entries, entries.new_ones(*self.shape[:-1], 1))
-        scaled = entries * self.at_rows(reciprocal(sums)).squeeze(-1)
-        return entries.new_zeros(self.shape.numel()).index_copy_(0, self.positions, scaled).view(self.shape)
+class Edges:
+    """Where a stack of sparse (..., n, n) matrices is not zero. Small ones are handled together, large ones alone."""
+
+    def __init__(self, matrices: Tensor) -> None:
+        self.linked = matrices.detach().sign()  # (..., n, n), 0 or 1
+        self.parts = [_Entries.of(part) for part in self.split(self.linked)]
+
+    def split(self, matrices: Tensor) -> Sequence[Tensor]:
+        stack = matrices.expand_as(self.linked).reshape(-1, *matrices.shape[-2:])
+        return stack.split(len(stack) if stack.shape[-1] <= _BATCHED_SIZE else 1)
 
 
 def propagate(transitions: Tensor, messages: Tensor, edges: Edges | None = None) -> Tensor:
     """T M T^T for symmetric (..., n, n) messages. Knowing T's `edges` saves the work on its zeros."""
     if edges is None:
         return transitions @ messages @ transitions.mT
-    entries = edges.pick(transitions)
-    return edges.multiply(entries, edges.multiply(entries, messages).mT.contiguous())
+    result = messages.new_empty(edges.linked.shape).view(-1, *messages.shape[-2:])
+    parts = zip(edges.parts, edges.split(transitions), edges.split(messages), strict=True)
+    for index, (entries, moves, sent) in enumerate(parts):
+        entries.propagate(moves, sent, result[index : index + len(sent)])
+    return result.view_as(edges.linked)

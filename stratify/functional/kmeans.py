@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
@@ -42,7 +43,7 @@ def kmeans(
     """
     active = active_clusters(n_clusters, points.device)
     weights = points.new_ones(points.shape[-2]) if weights is None else weights
-    batch = torch.broadcast_shapes(points.shape[:-2], active.shape[:-1], weights.shape[:-1])
+    batch = np.broadcast_shapes(points.shape[:-2], active.shape[:-1], weights.shape[:-1])
     (n, d), k = points.shape[-2:], active.shape[-1]
     active = active.expand(*batch, k).reshape(-1, 1, k)
     points = (

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -36,7 +37,7 @@ def minres(
     Gauss-Newton step would move no loading by more than `tol`. Gradients come from the optimality condition.
     """
     counts = torch.as_tensor(n_factors, device=matrix.device)
-    batch = torch.broadcast_shapes(matrix.shape[:-2], counts.shape)
+    batch = np.broadcast_shapes(matrix.shape[:-2], counts.shape)
     n, k = matrix.shape[-2], int(counts.max())
     if not 1 <= k <= min(matrix.shape[-2:]):
         raise ValueError(f"{k} factors cannot be fitted to a matrix of shape {tuple(matrix.shape[-2:])}")

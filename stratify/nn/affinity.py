@@ -27,7 +27,7 @@ class NeighbourGraph(Stage):
         scales = graphs.local_scales(squared_distances, count, pairs)
         affinities = self.kernel(graphs.scale_both_sides(squared_distances, 1 / scales))
         # The floor keeps a far outlier, whose affinities all underflow, in the graph.
-        nearest = graphs.sum_to_one(graphs.keep_largest(affinities.clamp_min(1e-20) * pairs, count))
+        nearest = graphs.sum_to_one(graphs.keep_largest(affinities.clamp_min(1e-20).mul_(pairs), count))
         return graphs.balance(nearest + nearest.mT)
 
 

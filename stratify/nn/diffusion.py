@@ -22,7 +22,7 @@ class CrossDiffusion(Stage):
         """Fuse (..., V, n, n) affinities into (..., n, n), given (V, n) presence."""
         states = _normalise(affinities, present)
         transitions = sum_to_one(keep_largest(states, self.n_neighbours))
-        edges = Edges.of(transitions)
+        edges = Edges(transitions)
         mixing = other_omics(states.new_ones(len(present)))
         gaps = None if present.all() else present
         for _ in range(self.n_iterations):

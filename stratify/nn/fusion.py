@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
@@ -16,7 +17,7 @@ from stratify.functional.graphs import (
     mix_omics,
     other_omics,
     propagate,
-    sum_to_one,
+    reciprocal,
 )
 from stratify.nn.kernel import log_parameter
 from stratify.nn.kmeans import Clusters, KMeans, centroid_distances
@@ -46,7 +47,7 @@ class Neighbourhood(Stage):
     ) -> Tensor:
         """Map (..., n, n) affinities and their clustered (..., n, K) embedding to a normalised (..., n, n) N.
 
-        With `edges`, N is computed on those alone.
+        With `edges`, N is zero off those.
         """
         _, memberships, centroids = clusters
         sizes = memberships.sum(-2)
@@ -62,13 +63,10 @@ class Neighbourhood(Stage):
         if self.original:
             log_separation = log_separation - (log_separation - 1e30 * ~occupied).logsumexp(-1, keepdim=True)
         damping = 2 * torch.exp(-log_separation * occupied) / (self.log_mu.exp() + spread)
-        patient_damping = memberships @ damping
-        if edges is None:
-            return sum_to_one(
-                affinities.square() * (patient_damping @ memberships.mT), -2 if self.original else -1
-            )
-        weights = (edges.at_rows(patient_damping) * edges.at_columns(memberships)).sum(-1)
-        return edges.stochastic_matrices(edges.pick(affinities).square() * weights)
+        weights = (memberships @ damping @ memberships.mT).mul_(affinities).mul_(affinities)
+        if edges is not None:
+            weights.mul_(edges.linked)
+        return weights.mul_(reciprocal(weights.sum(-2 if self.original else -1, keepdim=True)))
 
 
 @storable
@@ -137,14 +135,14 @@ class MessagePassingFusion(Stage):
         mean graph before each iteration.
         """
         counts = torch.as_tensor(n_clusters, device="cpu").unsqueeze(-1)
-        batched = graphs.expand(*torch.broadcast_shapes(counts.shape, graphs.shape[:-2]), -1, -1)
+        batched = graphs.expand(*np.broadcast_shapes(counts.shape, graphs.shape[:-2]), -1, -1)
         step = partial(
             self._step,
             start=graphs,
             counts=counts,
             present=None if present is None or present.all() else present,
             weights=graphs.new_ones(graphs.shape[-3]) if weights is None else weights.to(graphs),
-            edges=Edges.of(batched) if self.along_edges else None,
+            edges=Edges(batched) if self.along_edges else None,
         )
         if self.checkpointing and torch.is_grad_enabled():
             step = partial(checkpoint, step, use_reentrant=False)

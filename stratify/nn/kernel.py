@@ -30,4 +30,4 @@ class GaussianKernel(Stage):
 
     def forward(self, squared_distances: Tensor) -> Tensor:
         """Map (..., n, m) squared distances to (..., n, m) similarities."""
-        return torch.exp(-self.log_alpha.exp() * squared_distances)
+        return (-self.log_alpha.exp() * squared_distances).exp_()

@@ -5,7 +5,7 @@ from scipy.spatial.distance import cdist
 from sklearn import metrics
 
 from stratify.functional import graphs
-from stratify.functional.distances import squared_distances
+from stratify.functional.distances import gram, row_products, squared_distances
 from stratify.functional.scores import adjusted_rand_index, silhouette_samples
 
 
@@ -16,6 +16,14 @@ def test_distances_match_scipy_far_from_the_origin(generator):
     for found, rows in ((squared_distances(x), 420), (squared_distances(x[:9], x), 9)):
         np.testing.assert_allclose(found, expected[:rows], rtol=1e-4)
         assert found[7, 400] == 0
+
+
+@pytest.mark.parametrize("shape", [(5, 3), (450, 120), (2, 200, 150)])
+def test_products_of_rows_match_numpy_however_they_lie_in_memory(shape, generator):
+    x, y = torch.randn(2, *shape, generator=generator)
+    for left, right in ((x, y), (x.mT.contiguous().mT, y), (x, y.mT.contiguous().mT), (x[..., 3:, :], y)):
+        np.testing.assert_allclose(row_products(left, right), left.numpy() @ right.mT.numpy(), atol=1e-4)
+    np.testing.assert_allclose(gram(x), x.double().numpy() @ x.double().mT.numpy(), atol=2e-4)
 
 
 @pytest.mark.parametrize("width", [5, 50, 203, 1001])
@@ -36,13 +44,28 @@ def test_a_patient_with_many_twins_has_its_smallest_positive_distance_as_scale()
     assert scales.tolist() == pytest.approx([3, 3, 3, 3, 2.5, 3.5])
 
 
-def test_propagation_along_edges_equals_the_dense_product(generator):
-    transitions = graphs.keep_largest(torch.rand(2, 3, 12, 12, generator=generator), 3)
-    transitions[1, 2, 4] = 0
-    messages = torch.rand(2, 3, 12, 12, generator=generator)
-    messages = messages + messages.mT
-    found = graphs.propagate(transitions, messages, graphs.Edges.of(transitions))
-    torch.testing.assert_close(found, transitions @ messages @ transitions.mT)
+@pytest.mark.parametrize(("n", "n_twins"), [(12, 0), (410, 0), (410, 150)])
+def test_propagation_along_edges_equals_the_dense_product_and_so_does_its_gradient(n, n_twins, generator):
+    transitions = graphs.keep_largest(torch.rand(1, 2, n, n, generator=generator), 3)
+    twins = torch.randperm(n, generator=generator)[:n_twins]
+    transitions[0, 1, twins[:, None], twins] = torch.rand(n_twins, n_twins, generator=generator) / 50
+    transitions[0, 1, 4] = 0
+    messages = torch.rand(1, 2, n, n, generator=generator)
+    messages, edges = messages + messages.mT, graphs.Edges(transitions)
+    assert (edges.parts[-1].crowd is not None) == (n_twins > 0)
+    found = graphs.propagate(transitions, messages, edges)
+    torch.testing.assert_close(found, transitions @ messages @ transitions.mT, rtol=1e-5, atol=1e-5)
+
+    inputs, target = (
+        (transitions.requires_grad_(), messages.requires_grad_()),
+        torch.rand(found.shape, generator=generator),
+    )
+    sparse, dense = (
+        torch.autograd.grad(graphs.propagate(*inputs, known), inputs, target + target.mT)
+        for known in (edges, None)
+    )
+    torch.testing.assert_close(sparse[0], dense[0] * edges.linked, rtol=1e-4, atol=1e-4)
+    torch.testing.assert_close((sparse[1] + sparse[1].mT) / 2, dense[1], rtol=1e-4, atol=1e-4)
 
 
 def test_a_pair_is_averaged_over_the_omics_that_both_patients_have():
