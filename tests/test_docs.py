@@ -14,7 +14,7 @@ from stratify.cli.main import main
 from stratify.data.synthetic import make_cohort
 
 ROOT = Path(__file__).parents[1]
-FILE_NAME = re.compile(r"# (\S+\.(?:py|yaml))\n")
+FILE_NAME = re.compile(r"(?:# @package .*\n)?# (\S+\.(?:py|yaml))\n")
 NEEDS_MORE = re.compile(r"tcga|brca|_paper|slurm|gpus|\$DATA")  # the network, a GPU, Slurm or real cohorts
 FOLDERS = ("my_cohort", "new_patients", "DIR", "DIR1", "DIR2", "TRAIN", "NEW", "COHORTS/a", "cohorts/a")
 CAUCHY = """
@@ -73,10 +73,6 @@ def run_page(page, names):
             Path(file[1]).write_text(text)
         if language == "python":
             exec(compile(text, page.name, "exec"), names)
-        elif language == "yaml" and not file:
-            Path("configs/experiment").mkdir(parents=True)
-            Path("configs/experiment/mine.yaml").write_text(text)
-            assert main(["--config-dir", "configs", "experiment=mine"]) == 0
         for words in commands(text):
             resolve_only = ["--show-config"] * bool(NEEDS_MORE.search(" ".join(words)))
             # A page's examples may each name the same output folder.

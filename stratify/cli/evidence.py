@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from stratify.report.page import Report
 
 Findings = tuple[dict[str, Any], list[str]]  # metrics and notes
+# The slow analyses that report=false leaves out, unless they are asked for.
+_WITHOUT_REPORT: dict[str, Any] = {"resamples": 0, "markers": 0, "gene_sets": ()}
 
 
 @dataclass(kw_only=True)
@@ -28,6 +30,7 @@ class EvidenceSettings(Settings):
     """The settings of a task that weighs evidence. Which options `evidence` takes depends on the model."""
 
     seed: int
+    report: bool = True
     names: Any = None  # a list or a mapping, which `new_names` checks
     evidence: dict[str, Any] = field(default_factory=dict)
 
@@ -57,9 +60,8 @@ def subtype_options(settings: EvidenceSettings, cohort: Cohort) -> EvidenceOptio
     from stratify.evaluation.subtypes import check_options
 
     schema = schema_of(inspect.signature(EvidenceOptions).parameters, hidden=["seed", "times"])
-    options = EvidenceOptions(
-        seed=settings.seed, **validate(schema, settings.evidence, "Subtyping", "evidence.")
-    )
+    given = validate(schema, settings.evidence, "Subtyping", "evidence.")
+    options = EvidenceOptions(seed=settings.seed, **({} if settings.report else _WITHOUT_REPORT) | given)
     check_options(cohort, options)
     return options
 
@@ -95,7 +97,10 @@ def report_risk(run: Run, folder: Path, title: str, evidence: "RiskEvidence") ->
 def write_evidence(
     run: Run, folder: Path, title: str, evidence: Any, report: Callable[..., "Report"]
 ) -> Findings:
-    with run.terminal.step("Writing the report"):
-        report(evidence, title=title, settings=run.settings.as_config()).save(folder, pdf=run.settings.pdf)
-        write_tables(evidence.tables(), folder)
+    write_tables(evidence.tables(), folder)
+    if run.settings.report:
+        with run.terminal.step("Writing the report"):
+            report(evidence, title=title, settings=run.settings.as_config()).save(
+                folder, pdf=run.settings.pdf
+            )
     return evidence.metrics(), evidence.notes

@@ -90,7 +90,7 @@ def test_an_interrupted_sweep_keeps_the_jobs_whose_folders_are_there(cli, folder
 
 def test_the_jobs_of_a_sweep_share_one_composition_and_keep_their_own_values(monkeypatch):
     calls, compose = [], configs.compose_config
-    monkeypatch.setattr(configs, "compose_config", lambda *given: calls.append(given) or compose(*given))
+    monkeypatch.setattr(configs, "compose_config", lambda *a, **k: calls.append(a) or compose(*a, **k))
     words = "+tag=a", "seed=range(10)", "data.n_features.0=7,8", "data.where.sex=male,female"
     jobs = sweep.Sweep([parse_word(word, sweep=True) for word in words], configs.Configs()).jobs
     assert len(calls) == 2

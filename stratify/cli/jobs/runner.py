@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from tempfile import mkdtemp
 from typing import Any, ClassVar
 
 from stratify.cli.inputs import input_paths
@@ -48,8 +49,18 @@ class Batch(ABC):
         # Sent by name, so that a job that waits for a device has not yet loaded PyTorch.
         self.cell_runner = f"{run_cells.__module__}.{run_cells.__name__}"
 
+    def rounds(self, results: Results, terminal: Terminal) -> Iterator[dict[str, Job]]:
+        """The jobs to launch together. `results` has those of a round by the time that the next is asked for."""
+        yield self.jobs
+
+    def parts(self, results: Results | None = None) -> list[str]:
+        """The keys that a later batch must have, to add to these `results`. Without any: this batch's keys."""
+        if results is None:
+            return [key for job in self.jobs.values() for key in job.cells]
+        return [key for cells in results.values() for key in _succeeded(cells)]
+
     @abstractmethod
-    def earlier_results(self) -> Results:
+    def earlier_results(self, jobs: dict[str, Job]) -> Results:
         """What an earlier command published for these jobs."""
 
     @abstractmethod
@@ -62,46 +73,54 @@ class Batch(ABC):
 
 
 def run_batch(batch: Batch, launcher_options: Sequence[str], terminal: Terminal) -> None:
-    jobs, overwrite = batch.jobs, batch.settings.overwrite
-    keys = [key for job in jobs.values() for key in job.cells]
-    inputs = {path for job in jobs.values() for path in input_paths(job.config)}
+    results: Results = {}
+    configs = [batch.settings.as_config(), *(job.config for job in batch.jobs.values())]
     with Output(
         batch.folder,
         names=batch.output_names,
-        overwrite=overwrite,
-        inputs=inputs,
-        parts=keys,
+        overwrite=batch.settings.overwrite,
+        inputs={path for config in configs for path in input_paths(config)},
+        parts=batch.parts(),
         spare_other_tasks=batch.settings.spare_other_tasks,
     ) as output:
-        store = (output.work / "cells" if batch.jobs_have_folders else output.resumable).absolute()
-        store.mkdir(exist_ok=True)
-        earlier = {} if overwrite else batch.earlier_results()
-        done = {name: _succeeded(earlier.get(name, {}) | _stored(job, store)) for name, job in jobs.items()}
-        if n_done := sum(map(len, done.values())):
-            terminal.progress(batch.resume_message.format(done=n_done, total=len(keys)))
-
-        to_run = {
-            name: {**job.config, _CELLS_TO_RUN: cells}
-            for name, job in jobs.items()
-            if (cells := {key: cell for key, cell in job.cells.items() if key not in done[name]})
-        }
-        errors = launch(
-            partial(_run_and_store, batch.cell_runner, store),
-            to_run,
-            launcher_options=launcher_options,
-            gpus=batch.settings.gpus,
-            folder=output.work / "jobs",
-            terminal=terminal,
-        )
-
-        results: Results = {}
-        for name, job in jobs.items():
-            # The cells that a job did not reach have failed with it.
-            unreached = {key: [{**cell, "error": errors.get(name)}] for key, cell in job.cells.items()}
-            results[name] = unreached | _stored(job, store) | done[name]
+        for jobs in batch.rounds(results, terminal):
+            results |= _run_round(batch, jobs, output, launcher_options, terminal)
         batch.write(results, output.staged, terminal)
-        output.publish([key for cells in results.values() for key in _succeeded(cells)])
+        output.publish(batch.parts(results))
     batch.show(results, terminal)
+
+
+def _run_round(
+    batch: Batch, jobs: dict[str, Job], output: Output, launcher_options: Sequence[str], terminal: Terminal
+) -> Results:
+    store = (output.work / "cells" if batch.jobs_have_folders else output.resumable).absolute()
+    store.mkdir(exist_ok=True)
+    earlier = {} if batch.settings.overwrite else batch.earlier_results(jobs)
+    done = {name: _succeeded(earlier.get(name, {}) | _stored(job, store)) for name, job in jobs.items()}
+    if n_done := sum(map(len, done.values())):
+        total = sum(len(job.cells) for job in jobs.values())
+        terminal.progress(batch.resume_message.format(done=n_done, total=total))
+
+    to_run = {
+        name: {**job.config, _CELLS_TO_RUN: cells}
+        for name, job in jobs.items()
+        if (cells := {key: cell for key, cell in job.cells.items() if key not in done[name]})
+    }
+    errors = launch(
+        partial(_run_and_store, batch.cell_runner, store),
+        to_run,
+        launcher_options=launcher_options,
+        gpus=batch.settings.gpus,
+        folder=Path(mkdtemp(dir=output.work)) / "jobs",
+        terminal=terminal,
+    )
+
+    results: Results = {}
+    for name, job in jobs.items():
+        # The cells that a job did not reach have failed with it.
+        unreached = {key: [{**cell, "error": errors.get(name)}] for key, cell in job.cells.items()}
+        results[name] = unreached | _stored(job, store) | done[name]
+    return results
 
 
 def _run_and_store(cell_runner: str, store: Path, config: Config, device: str) -> str | None:

@@ -24,12 +24,14 @@ from stratify.evaluation.drivers import top_feature_overlap
 from stratify.report.tables import write_table
 
 MAX_JOBS = 10_000
-_SUMMARY, _OVERLAP = "summary.tsv", "feature_overlap.tsv"
+SUMMARY, _OVERLAP = "summary.tsv", "feature_overlap.tsv"
 _COHORT_OPTIONS = ("data", "data.cohort", "data.path")
 # Keys of metrics.json, and their columns in the summary.
 _SCORES = {
     "n_patients": "patients",
     "k": "subtypes",
+    "score": "score",
+    "score_name": "score_name",
     "silhouette": "silhouette",
     "ari": "ari",
     "logrank_p": "logrank_p",
@@ -37,73 +39,83 @@ _SCORES = {
 }
 
 
-class Sweep(Batch):
-    """Each job is a single cell: a whole run, in the folder of the job's name."""
+class Runs(Batch):
+    """Each job is a single cell: a whole run, in the folder of the job's name. Its one row is its metrics."""
 
-    output_names = (_SUMMARY, _OVERLAP)
-    resume_message = "Keeping {done:,} of {total:,} jobs, which an earlier run finished"
     jobs_have_folders = True
+
+    def __init__(self, settings: Settings, folder: Path) -> None:
+        super().__init__(settings, folder, {}, run_cells)
+        self.swept: dict[str, dict[str, Any]] = {}  # for each job, the options in which the jobs differ
+
+    def add_job(self, name: str, settings: Settings, swept: dict[str, Any]) -> None:
+        # Without `gpus`, which belongs to the sweep, the job's config.yaml can be repeated as a single run.
+        config = settings.as_config() | {"out": str(self.folder / name), "gpus": None}
+        key = fingerprint(config)
+        self.jobs[name], self.swept[name] = Job(config, {key: {"fingerprint": key}}), swept
+
+    def earlier_results(self, jobs: dict[str, Job]) -> Results:
+        return {
+            name: {key: [json.loads((self.folder / name / "metrics.json").read_text(encoding="utf-8"))]}
+            for name, job in jobs.items()
+            for key in job.cells
+            if read_manifest(self.folder / name).get("parts") == [key]
+        }
+
+    @staticmethod
+    def metrics(results: Results) -> dict[str, dict[str, Any]]:
+        return {name: metrics for name, cells in results.items() for (metrics,) in cells.values()}
+
+    def summary(self, results: Results) -> pd.DataFrame:
+        rows = [
+            {
+                **{option: str(value) for option, value in self.swept[name].items()},
+                "status": "failed" if "error" in metrics else "done",
+                **{column: metrics.get(key) for key, column in _SCORES.items()},
+                "folder": name,
+                "caveat": " ".join(metrics.get("caveats", ())) or None,
+                "error": metrics.get("error"),
+            }
+            for name, metrics in self.metrics(results).items()
+        ]
+        return pd.DataFrame(rows).astype({"patients": "Int64", "subtypes": "Int64"})
+
+
+class Sweep(Runs):
+    output_names = (SUMMARY, _OVERLAP)
+    resume_message = "Keeping {done:,} of {total:,} jobs, which an earlier run finished"
 
     def __init__(self, grid: Sequence[Sequence[Option]], configs: Configs) -> None:
         """`grid` has the values of each option. All jobs are composed now, so that a typo shows at once."""
         if (count := math.prod(map(len, grid))) > MAX_JOBS:
             raise InputError(f"This sweep has {count:,} jobs, and the limit is {MAX_JOBS:,}. Split it.")
         varying = {values[0].name for values in grid if len(values) > 1}
-        runs: dict[str, Settings] = {}
-        self.swept: dict[str, dict[str, Any]] = {}  # for each job, the options in which the jobs differ
-        for options in itertools.product(*grid):
+        first = read_settings(resolve(configs.compose([values[0] for values in grid])))
+        super().__init__(first, choose_folder(first.out, "sweep"))
+        for number, options in enumerate(itertools.product(*grid)):
+            settings = read_settings(resolve(configs.compose(options)))
+            if hasattr(task_module(settings.task), "plan_jobs"):
+                raise InputError(f"A {settings.task} cannot be a job of a sweep. Run it on its own.")
             swept = {option.name: option.value for option in options if option.name in varying}
             name = _folder_name(swept)
-            name = f"{name}_{len(runs)}" if name in runs else name
-            runs[name], self.swept[name] = read_settings(resolve(configs.compose(options))), swept
-            if hasattr(task_module(runs[name].task), "plan_jobs"):
-                raise InputError(f"A {runs[name].task} cannot be a job of a sweep. Run it on its own.")
-        first = next(iter(runs.values()))
-        folder = choose_folder(first.out, "sweep")
-        jobs = {name: _job(settings, folder / name) for name, settings in runs.items()}
-        super().__init__(first, folder, jobs, run_cells)
-
-    def earlier_results(self) -> Results:
-        return {
-            name: {
-                key: _scores(json.loads((self.folder / name / "metrics.json").read_text(encoding="utf-8")))
-            }
-            for name, job in self.jobs.items()
-            for key in job.cells
-            if read_manifest(self.folder / name).get("parts") == [key]
-        }
+            self.add_job(f"{name}_{number}" if name in self.jobs else name, settings, swept)
 
     def write(self, results: Results, staged: Path, terminal: Terminal) -> None:
-        summary = self._summary(results)
-        write_table(summary, staged / _SUMMARY)
+        summary = self.summary(results)
+        write_table(summary, staged / SUMMARY)
         overlap = self._feature_overlap(summary.loc[summary["status"] == "done", "folder"])
         if overlap is not None:
             write_table(overlap, staged / _OVERLAP)
 
     def show(self, results: Results, terminal: Terminal) -> None:
-        summary = self._summary(results)
+        summary = self.summary(results)
         terminal.table(summary.drop(columns=["folder", "caveat", "error"]))
         terminal.notes(summary["caveat"].dropna())
-        terminal.print(f"Summary: {self.folder / _SUMMARY}")
+        terminal.print(f"Summary: {self.folder / SUMMARY}")
         failed = summary[summary["status"] == "failed"]
         if len(failed):
             name, error = failed[["folder", "error"]].iloc[0]
             raise InputError(f"{len(failed)} of {len(summary)} jobs failed. The first was {name}: {error}")
-
-    def _summary(self, results: Results) -> pd.DataFrame:
-        rows = [
-            {
-                **{option: str(value) for option, value in self.swept[name].items()},
-                "status": "failed" if "error" in scores else "done",
-                **{column: scores.get(key) for key, column in _SCORES.items()},
-                "folder": name,
-                "caveat": " ".join(scores.get("caveats", ())) or None,
-                "error": scores.get("error"),
-            }
-            for name, cells in results.items()
-            for (scores,) in cells.values()
-        ]
-        return pd.DataFrame(rows).astype({"patients": "Int64", "subtypes": "Int64"})
 
     def _feature_overlap(self, names: Sequence[str]) -> pd.DataFrame | None:
         """The overlap of top features between jobs that differ only in their cohort, if there are any."""
@@ -125,18 +137,7 @@ class Sweep(Batch):
 
 def run_cells(config: Config, cells: Sequence[Cell], device: str) -> Iterator[Rows]:
     (cell,) = cells
-    yield _scores(run_task(Run(read_settings(config), device, Terminal(quiet=True), (cell["fingerprint"],))))
-
-
-def _job(settings: Settings, folder: Path) -> Job:
-    # Without `gpus`, which belongs to the sweep, the job's config.yaml can be repeated as a single run.
-    config = settings.as_config() | {"out": str(folder), "gpus": None}
-    key = fingerprint(config)
-    return Job(config, {key: {"fingerprint": key}})
-
-
-def _scores(metrics: Mapping[str, Any]) -> Rows:
-    return [{key: metrics[key] for key in (*_SCORES, "caveats") if key in metrics}]
+    yield [run_task(Run(read_settings(config), device, Terminal(quiet=True), (cell["fingerprint"],)))]
 
 
 def _folder_name(swept: Mapping[str, Any]) -> str:

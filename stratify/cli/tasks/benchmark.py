@@ -64,12 +64,12 @@ class Benchmark(Batch):
     )
     resume_message = "Resuming: {done:,} of {total:,} cells are done"
 
-    def earlier_results(self) -> Results:
+    def earlier_results(self, jobs: dict[str, Job]) -> Results:
         file = self.folder / _CELLS
         if _CELLS not in read_manifest(self.folder).get("files", ()) or not file.exists():
             return {}
         rows = json.loads(file.read_text(encoding="utf-8"))
-        return {name: {key: rows[key] for key in job.cells if key in rows} for name, job in self.jobs.items()}
+        return {name: {key: rows[key] for key in job.cells if key in rows} for name, job in jobs.items()}
 
     def write(self, results: Results, staged: Path, terminal: Terminal) -> None:
         table = _table(results)

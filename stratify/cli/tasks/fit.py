@@ -20,6 +20,7 @@ from stratify.cli.evidence import (
 from stratify.cli.output import Output
 from stratify.cli.results import OUTPUT_NAMES, finish, write_patients
 from stratify.cli.run import Run, data_name
+from stratify.cli.scores import held_out_score
 from stratify.cli.training import fit_with_checkpoints, is_secondary_rank, train_on_secondary_rank
 from stratify.data.cohort import Cohort
 from stratify.data.prepare.prepared import Prepared
@@ -43,7 +44,7 @@ class TaskSettings(EvidenceSettings):
 
 
 def run_task(run: Run[TaskSettings]) -> dict[str, Any]:
-    model = build_estimator(run.settings.as_config(), run.device, for_report=True)
+    model = build_estimator(run.settings.as_config(), run.device, for_report=run.settings.report)
     run = replace(run, settings=replace(run.settings, method=with_all_parameters(run.settings.method, model)))
     if run.settings.names is not None and isinstance(k := nameable(model).n_clusters, int):
         new_names(range(1, k + 1), run.settings.names)  # so that a mistake shows before a long fit
@@ -53,10 +54,12 @@ def run_task(run: Run[TaskSettings]) -> dict[str, Any]:
     with run.output([*OUTPUT_NAMES, "model", "training"]) as output:
         cohort = read_data(run)
         if isinstance(model, Subtyper):
-            return finish(run, output, *_find_subtypes(run, output, model, cohort))
-        if isinstance(model, SubtypeClassifier):
-            return finish(run, output, *_learn_labels(run, output, model, cohort))
-        return finish(run, output, *_fit_risk(run, output, model, cohort))
+            metrics, notes = _find_subtypes(run, output, model, cohort)
+        elif isinstance(model, SubtypeClassifier):
+            metrics, notes = _learn_labels(run, output, model, cohort)
+        else:
+            metrics, notes = _fit_risk(run, output, model, cohort)
+        return finish(run, output, metrics | held_out_score(metrics), notes)
 
 
 def _find_subtypes(run: Run[TaskSettings], output: Output, model: Subtyper, cohort: Cohort) -> Findings:
