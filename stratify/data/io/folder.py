@@ -84,47 +84,15 @@ def scan(path: Path) -> Folder:
     folder = Folder(path, stated, find_files(path, manifest.clinical))
     taken = {*folder.files, *find_files(path, manifest.ignore, required=False), path / MANIFEST}
 
-    found: dict[str, Path] = {}
-    clinical: list[Path] = []
-    # A table that is there twice is read from the plain file, not from its archive or its copy for R.
-    for file in sorted(path.iterdir(), key=lambda file: (_is_copy(file), file)):
-        name, meta = table_name(file), metas.get(file.name, {})
-        if file.is_dir() or file in taken or DOCUMENT.fullmatch(file.name.lower()):
-            continue
-        is_twin = _is_copy(file) and name in (*found, *stated, *map(table_name, clinical))
-        if is_twin or not _may_be_table(file) or name in RESULTS or study.holds_no_profile(file, meta):
-            folder.ignored.append(file.name)
-        elif (
-            study.is_clinical(meta) or (not meta and CLINICAL.search(name.lower())) or suffix(file) == ".tsi"
-        ):
-            clinical.append(file)
-        elif name in found or name in stated:
-            other = found[name].name if name in found else MANIFEST
-            raise InputError(f"{other} and {file.name} both hold the omic {name!r}. Keep one in {path}.")
-        else:
-            found[name] = file
-    if not folder.clinical and all(
-        "sheet" in file.name.lower() for file in clinical
-    ):  # the GDC's archive unpacks into a folder of its own
-        nested = [*path.glob("clinical*/clinical.tsv"), *path.glob("clinical*/follow_up.tsv")]
-        clinical += [file for file in nested if file not in taken and len({f.parent for f in nested}) == 1]
-    if any(table_name(file).lower().partition(".")[0] in ("clinical", "donor") for file in clinical):
-        details = [
-            name for name, file in found.items() if CLINICAL_DETAIL.fullmatch(name) and suffix(file) == ".tsv"
-        ]
-        folder.ignored += [found.pop(name).name for name in details]
-
-    sheets = {file: read_sample_sheet(file) for file in clinical if "sheet" in file.name.lower()}
-    if sheets := {file: sheet for file, sheet in sheets.items() if len(sheet)}:
-        folder.sample_sheet = pd.concat(sheets.values()).fillna("")
-    clinical = [file for file in clinical if file not in sheets]
-    folder.clinical += sorted(
-        clinical, key=lambda f: (table_name(f).lower() != "clinical", "surv" not in f.name)
-    )
+    found, clinical = _sort_files(folder, taken, metas)
+    if not folder.clinical and all(map(_may_be_sample_sheet, clinical)):
+        clinical += _unpacked_clinical(path, taken)
+    folder.ignored += [found.pop(name).name for name in _clinical_details(found, clinical)]
+    _add_clinical(folder, clinical)
     folder.derived = study.derived_profiles(found, metas)
     folder.omics |= {name: Entry([file]) for name, file in sorted(found.items()) if not _is_finer(file)}
     nested = [file for file in _nested_files(folder) if file not in taken and not _is_finer(file)]
-    if sheets or not folder.omics:
+    if len(folder.sample_sheet) or not folder.omics:
         folder.omics |= {str(file.relative_to(path)): Entry([file], nested=True) for file in nested}
     else:
         folder.in_subfolders = [file.relative_to(path).as_posix() for file in nested]
@@ -157,6 +125,64 @@ def _scan_file(path: Path) -> Folder:
         if path in find_files(path.parent, rules.files, required=False)
     }
     return Folder(path, omics or {table_name(path): Entry([path])})
+
+
+def _sort_files(
+    folder: Folder, taken: set[Path], metas: dict[str, study.Meta]
+) -> tuple[dict[str, Path], list[Path]]:
+    """The omics by name, and the clinical tables, among the files that are not `taken`. The rest are ignored."""
+    found: dict[str, Path] = {}
+    clinical: list[Path] = []
+    # A table that is there twice is read from the plain file, not from its archive or its copy for R.
+    for file in sorted(folder.path.iterdir(), key=lambda file: (_is_copy(file), file)):
+        name, meta = table_name(file), metas.get(file.name, {})
+        if file.is_dir() or file in taken or DOCUMENT.fullmatch(file.name.lower()):
+            continue
+        is_twin = _is_copy(file) and name in (*found, *folder.omics, *map(table_name, clinical))
+        if is_twin or not _may_be_table(file) or name in RESULTS or study.holds_no_profile(file, meta):
+            folder.ignored.append(file.name)
+        elif (
+            study.is_clinical(meta) or (not meta and CLINICAL.search(name.lower())) or suffix(file) == ".tsi"
+        ):
+            clinical.append(file)
+        elif name in found or name in folder.omics:
+            other = found[name].name if name in found else MANIFEST
+            raise InputError(
+                f"{other} and {file.name} both hold the omic {name!r}. Keep one in {folder.path}."
+            )
+        else:
+            found[name] = file
+    return found, clinical
+
+
+def _may_be_sample_sheet(file: Path) -> bool:
+    return "sheet" in file.name.lower()
+
+
+def _unpacked_clinical(path: Path, taken: set[Path]) -> list[Path]:
+    """The GDC's archive of clinical tables unpacks into a folder of its own."""
+    nested = [*path.glob("clinical*/clinical.tsv"), *path.glob("clinical*/follow_up.tsv")]
+    return [file for file in nested if file not in taken] if len({f.parent for f in nested}) == 1 else []
+
+
+def _clinical_details(found: dict[str, Path], clinical: list[Path]) -> list[str]:
+    """The names of the tables that came with a portal's clinical table, and are no omics."""
+    if not any(table_name(file).lower().partition(".")[0] in ("clinical", "donor") for file in clinical):
+        return []
+    return [
+        name for name, file in found.items() if CLINICAL_DETAIL.fullmatch(name) and suffix(file) == ".tsv"
+    ]
+
+
+def _add_clinical(folder: Folder, files: list[Path]) -> None:
+    """Join the sample sheets. The other tables go in the order in which their columns win."""
+    read = {file: read_sample_sheet(file) for file in filter(_may_be_sample_sheet, files)}
+    if sheets := {file: sheet for file, sheet in read.items() if len(sheet)}:
+        folder.sample_sheet = pd.concat(sheets.values()).fillna("")
+    tables = [file for file in files if file not in sheets]
+    folder.clinical += sorted(
+        tables, key=lambda f: (table_name(f).lower() != "clinical", "surv" not in f.name)
+    )
 
 
 def _nested_files(folder: Folder) -> list[Path]:

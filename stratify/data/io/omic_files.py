@@ -65,63 +65,44 @@ class Contents:
 
 def read_omics(folder: Folder, wanted: list[str]) -> Contents:
     """All omics, or those that are `wanted`."""
-    contents, ignored = Contents(), list(folder.ignored)
     known = {name.casefold() for name in folder.omics}
     wanted = [name if name.casefold() in known else name.removeprefix("data_") for name in wanted]
-    if wanted and all(name.casefold() in known for name in wanted):
-        names = list(dict.fromkeys(match_omic_name(name, folder.omics) for name in wanted))
-        wanted = []
-    else:  # an omic may also lie inside a file, or across several
-        named = {name.casefold() for name in wanted}
-        names = [name for name in folder.omics if name not in folder.derived or name.casefold() in named]
-        if folder.derived and not wanted:
-            contents.notes.append(
-                f"Not read, as they are z-scores, scores or other forms of another table: "
-                f"{examples(folder.derived, 10)}. Name them in omics to use them."
-            )
+    named = {name.casefold() for name in wanted}
+    if wanted and named <= known:
+        return _read_entries(folder, list(dict.fromkeys(match_omic_name(n, folder.omics) for n in wanted)))
+    # A wanted omic may also lie inside a file, or across several, so every file is read.
+    names = [name for name in folder.omics if name not in folder.derived or name.casefold() in named]
+    contents = _read_entries(folder, names)
+    if wanted:
+        chosen = (match_omic_name(name, contents.omics) for name in wanted)
+        contents.omics = {name: contents.omics[name] for name in chosen}
+    elif folder.derived:
+        contents.notes.append(
+            f"Not read, as they are z-scores, scores or other forms of another table: "
+            f"{examples(folder.derived, 10)}. Name them in omics to use them."
+        )
+    return contents
 
-    groups: list[Parts] = []
+
+def _read_entries(folder: Folder, names: list[str]) -> Contents:
+    contents, ignored = Contents(), list(folder.ignored)
+    groups: list[Parts] = []  # of files that each hold one sample
     for name in names:
         entry = folder.omics[name]
         if entry.rules.files:
             _read_stated(name, entry, folder, contents)
             continue
-        (file,) = entry.files
         try:
-            tables = _read_file(file, name, Rules(), contents)
-        except InputError as error:
-            if entry.nested and isinstance(error.__context__, NeedsRules):
-                raise _not_one_sample(file, folder) from None
-            if len(names) == 1 or not isinstance(error, NotATable):
+            _read_found(name, entry, folder, contents, groups)
+        except NotATable:
+            if len(names) == 1:
                 raise
-            ignored.append(file.name)
-            continue
-        if "" in tables and is_one_sample(tables[""]):
-            if not (fitting := [parts for parts in groups if parts.fits(file, tables[""])]):
-                groups += (fitting := [Parts()])
-            fitting[0].add(file, tables[""])
-        elif entry.nested and folder.sample_sheet.empty:
-            raise no_omic(folder)
-        elif entry.nested:
-            raise _not_one_sample(file, folder)
-        else:
-            for part, table in tables.items():
-                contents.add(
-                    part or name, Omic(table, file.name + f" ({part})" * bool(part), [file], Rules())
-                )
+            ignored.append(entry.files[0].name)
     for parts in groups:
-        files = list(parts.tables)
-        is_whole_omic = len(files) == 1 and files[0].parent in (folder.path, folder.path.parent)
-        name = table_name(files[0]) if is_whole_omic else parts.usual_name()
-        name += f"_{len(contents.omics) + 1}" * (name in contents.omics)
-        contents.add(name, Omic(parts.joined(folder.sample_sheet), parts.source(), files, Rules()))
-
+        _add_joined(parts, folder, contents)
     if not contents.omics:
         raise no_omic(replace(folder, ignored=ignored))
-    if wanted:
-        chosen = (match_omic_name(name, contents.omics) for name in wanted)
-        contents.omics = {name: contents.omics[name] for name in chosen}
-    elif groups:  # the omics keep the order in which they were asked for or found
+    if groups:  # the omics keep the order in which they were asked for or found
         contents.omics = dict(sorted(contents.omics.items(), key=lambda o: [*names, o[0]].index(o[0])))
     if folder.in_subfolders:
         contents.notes.append(
@@ -131,6 +112,34 @@ def read_omics(folder: Folder, wanted: list[str]) -> Contents:
     if ignored:
         contents.notes.insert(0, ignored_note(ignored))
     return contents
+
+
+def _read_found(name: str, entry: Entry, folder: Folder, contents: Contents, groups: list[Parts]) -> None:
+    """Add a file's omics to `contents` or, if it holds one sample, add it to the group of files like it."""
+    (file,) = entry.files
+    try:
+        tables = _read_file(file, name, Rules(), contents)
+    except InputError as error:
+        if entry.nested and isinstance(error.__context__, NeedsRules):
+            raise _not_one_sample(file, folder) from None
+        raise
+    if "" in tables and is_one_sample(tables[""]):
+        if (group := next((parts for parts in groups if parts.fits(file, tables[""])), None)) is None:
+            groups.append(group := Parts())
+        group.add(file, tables[""])
+    elif entry.nested:
+        raise no_omic(folder) if folder.sample_sheet.empty else _not_one_sample(file, folder)
+    else:
+        for part, table in tables.items():
+            contents.add(part or name, Omic(table, file.name + f" ({part})" * bool(part), [file], Rules()))
+
+
+def _add_joined(parts: Parts, folder: Folder, contents: Contents) -> None:
+    files = list(parts.tables)
+    is_whole_omic = len(files) == 1 and files[0].parent in (folder.path, folder.path.parent)
+    name = table_name(files[0]) if is_whole_omic else parts.usual_name()
+    name += f"_{len(contents.omics) + 1}" * (name in contents.omics)
+    contents.add(name, Omic(parts.joined(folder.sample_sheet), parts.source(), files, Rules()))
 
 
 def _not_one_sample(file: Path, folder: Folder) -> InputError:
