@@ -11,7 +11,7 @@ from importlib.resources import files
 from typing import NoReturn
 
 from stratify import __version__
-from stratify.cli.failures import EXPECTED, describe_failure, quiet_libraries
+from stratify.cli.failures import describe_failure, is_expected, quiet_libraries
 from stratify.errors import InputError
 
 
@@ -45,7 +45,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
         with quiet_libraries():
             _run(flags)
-    except EXPECTED as error:
+    except Exception as error:
+        if not is_expected(error):
+            raise
         print(f"Error: {describe_failure(error)}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from stratify.data.limits import check_memory
 from stratify.data.matrix import row_blocks
 from stratify.data.prepare.choice import FeatureChoice
 from stratify.data.prepare.features import COUNTING_SUMMARIES, merge_columns
@@ -62,6 +63,7 @@ class OmicRecipe:
         cap_wild: bool = True,
     ) -> tuple[np.ndarray, np.ndarray]:
         given, names = frame.to_numpy(), frame.columns
+        check_memory(f"Preparing {self.source}", given.nbytes)
         self.n_features_read_ = len(names)
         values = given
         if not names.is_unique:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from stratify.data.cohort import Cohort
+from stratify.data.limits import check_memory
 from stratify.data.matrix import row_blocks
 from stratify.data.prepare.applied import Applied
 from stratify.data.prepare.features import (
@@ -45,6 +46,7 @@ def replay(
 ) -> tuple[np.ndarray, np.ndarray, Applied]:
     """The prepared rows, a mask of the table's rows that they belong to, and what was done."""
     frame, source = cohort.omics[name], cohort.sources[name]
+    check_memory(f"Preparing {source}", 4 * len(frame) * len(recipe.features_))
     columns, targets = match_features(frame.columns, recipe.features_, pairs, recipe.dropped_features_)
     matched = np.bincount(targets, minlength=len(recipe.features_)) > 0
     values = merge_columns(frame.to_numpy(), columns, targets, len(matched), recipe.kind_)
