@@ -20,6 +20,16 @@ def row_blocks(values: np.ndarray, width: int | None = None) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, len(values), step))
 
 
+def row_major(values: np.ndarray) -> np.ndarray:
+    """As writeable float32 with each row's values adjacent, with no copy if they already are."""
+    if not values.flags.f_contiguous or values.flags.c_contiguous:
+        return np.require(values, np.float32, ["C", "W"])
+    turned = np.empty(values.shape, np.float32)
+    for columns in row_blocks(values.T):  # several times quicker than all at once
+        turned[:, columns] = values[:, columns]
+    return turned
+
+
 def numeric_frame(frame: pd.DataFrame, source: str) -> pd.DataFrame:
     """Check and convert a table, with no copy if it already has the right form."""
     if frame.empty:
@@ -31,7 +41,7 @@ def numeric_frame(frame: pd.DataFrame, source: str) -> pd.DataFrame:
         with np.errstate(over="ignore"):
             plain = all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in set(frame.dtypes))
             values = frame.to_numpy() if plain else frame.to_numpy(object, na_value=np.nan)
-            values = np.require(values, np.float32, ["C", "W"])
+            values = row_major(values)
     except (TypeError, ValueError):
         raise _text_error(frame, source) from None
     for rows in row_blocks(values):

@@ -18,6 +18,7 @@ from stratify.data.io.formats.numbers import GAP_WORDS, decimal_mark, is_gap, pl
 from stratify.data.io.formats.table import Table
 from stratify.data.io.formats.text import TOTALS, Row, is_remark, read_line, split_each
 from stratify.data.limits import check_size
+from stratify.data.matrix import row_major
 from stratify.errors import InputError
 
 Block = tuple[list[str], np.ndarray]  # ids, and their rows of values
@@ -65,17 +66,19 @@ def read_values(stream: TextIO, head: list[str], separator: str, layout: Layout,
 
 
 def assemble(blocks: Iterable[Block], layout: Layout, source: str) -> Table:
-    ids, parts = [], []
+    # One buffer grows in place, and goes back to the system whole. The memory of many small parts would not.
+    ids, buffer = [], bytearray()
     for number, (block_ids, values) in enumerate(blocks, start=1):
         ids += block_ids
-        parts.append(values)
+        buffer += values.tobytes()
         if number % 32 == 0:
-            check_size(source, len(ids) * len(layout.columns), bytes_per_value=5)
+            check_size(source, len(ids) * len(layout.columns), bytes_per_value=4)
     index = pd.Index(ids, dtype=object, name=layout.header[layout.id_column])
     columns = pd.Index(layout.names or [layout.header[column] for column in layout.columns], dtype=object)
+    values = np.frombuffer(buffer, np.float32).reshape(len(ids), len(columns))
     # Patients are usually the shorter axis. With their values adjacent, turning the table copies nothing.
-    values = np.empty((len(ids), len(columns)), np.float32, order="F" if len(ids) > len(columns) else "C")
-    frame = pd.DataFrame(np.concatenate(parts, out=values), index=index, columns=columns, copy=False)
+    values = row_major(values.T).T if len(ids) > len(columns) else values
+    frame = pd.DataFrame(values, index=index, columns=columns, copy=False)
     return Table(frame, layout.format, layout.patients_in_rows, layout.notes)
 
 
