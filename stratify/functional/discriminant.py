@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from stratify.functional import low_rank
+from stratify.functional.blocks import Columns
 
 RANK = 16
 _FLOOR = 0.15  # shares of a feature's own variance, and of the omic's mean, that count as noise in any case
@@ -69,7 +70,7 @@ def positions_in(embedding: Tensor, members: Tensor) -> Positions | None:
 class _Regression(NamedTuple):
     """One omic's features on its patients' positions."""
 
-    rows: Tensor  # (n,) marks the patients
+    rows: Tensor  # of the patients who count
     positions: Positions  # of those, centred
     overall: Tensor  # (p,) means
     loadings: Tensor  # (K, p)
@@ -78,9 +79,14 @@ class _Regression(NamedTuple):
     noise: Tensor  # (p,) the same with their floor
     relevance: Tensor  # (p,)
 
+    def deviations(self, points: Tensor, part: slice) -> Tensor:
+        """What the regression leaves of these columns."""
+        centred = points.index_select(0, self.rows).sub_(self.overall[part])
+        return centred.addmm_(self.positions.patients, self.loadings[:, part], alpha=-1)
+
 
 def fit_gaussians(
-    points: Sequence[Tensor],
+    points: Sequence[Columns],
     members: Tensor,
     priors: Sequence[Tensor],
     panel: int | None = None,
@@ -99,15 +105,15 @@ def fit_gaussians(
     total, n = relevance.sum(), members.amax(0).sum().clamp_min(1)
     ridge = per_feature * total / n + least * relevance.square().sum() / total
     fitted = []
-    for values, fit, weights in zip(points, fits, relevance.split([x.shape[1] for x in points]), strict=True):
-        used, (patients, classes, spread) = slice(None) if panel is None else weights > 0, fit.positions
-        deviations = (
-            values[:, used][fit.rows]
-            .sub_(fit.overall[used])
-            .addmm_(patients, fit.loadings[:, used], alpha=-1)
-        )
-        factors = weights.new_zeros(len(weights), RANK)
-        factors[used] = low_rank.leading_factors(deviations, RANK) / fit.freedom**0.5
+    for values, fit, weights in zip(points, fits, relevance.split([x.width for x in points]), strict=True):
+        _, classes, spread = fit.positions
+        if panel is None:
+            factors = low_rank.leading_factors(values.map(fit.deviations), RANK)
+        else:
+            used, factors = weights > 0, weights.new_zeros(len(weights), RANK)
+            few = fit._replace(overall=fit.overall[used], loadings=fit.loadings[:, used])
+            factors[used] = low_rank.leading_factors(Columns(values.take(used)).map(few.deviations), RANK)
+        factors /= fit.freedom**0.5
         residuals = (fit.within - factors.square().sum(1)).clamp_min(0)
         if positions is not None:
             factors = torch.cat([factors, spread * fit.loadings.T], 1)
@@ -116,35 +122,35 @@ def fit_gaussians(
     return fitted
 
 
-def _regress(points: Tensor, members: Tensor, prior: Tensor, positions: Positions | None) -> _Regression:
+def _regress(points: Columns, members: Tensor, prior: Tensor, positions: Positions | None) -> _Regression:
     has, seen = members.sum(1), members.any(0)
     n, k = max(int(has.sum()), 1), int(seen.sum())
     if positions is None or (positions.classes.any(1) & ~seen).any():
         # A class that lacks the omic sits at the average patient.
         shares = members.sum(0) / n
         positions = Positions(members, torch.where(seen[:, None], torch.diag(seen.to(shares)), shares), 0.0)
-    centre, overall = has @ positions.patients / n, has @ points / n
+    centre = has @ positions.patients / n
     patients = (positions.patients - centre) * has[:, None]
-    sums, precise = patients.T @ points, patients.double()
+    weights, precise = torch.cat([has[None] / n, patients.T]), patients.double()
+    moments = points.join(lambda block, _: torch.cat([weights[:1] @ block.square(), weights @ block]))
+    squares, overall, sums = moments[0], moments[1], moments[2:]
     loadings = torch.linalg.pinv(precise.T @ precise, rtol=1e-8, hermitian=True).to(sums) @ sums
-    variances, between = (has @ points.square() / n - overall.square()).clamp_min(0), (loadings * sums).sum(0)
+    variances, between = (squares - overall.square()).clamp_min(0), (loadings * sums).sum(0)
     freedom = max(n - k, 1)
     within = (n * variances - between).clamp_min(0) / freedom
     noise = within + _FLOOR * (variances + variances.mean()) + 1e-6
     relevance = (between / max(k - 1, 1) / noise - 1).clamp_min(1e-3) ** _POWER * prior
     positions = Positions(patients[has > 0], positions.classes - centre, positions.spread)
-    return _Regression(has > 0, positions, overall, loadings, freedom, within, noise, relevance)
+    return _Regression(has.nonzero()[:, 0], positions, overall, loadings, freedom, within, noise, relevance)
 
 
-def _choose(points: Sequence[Tensor], members: Tensor, relevance: Tensor, size: int) -> Tensor:
+def _choose(points: Sequence[Columns], members: Tensor, relevance: Tensor, size: int) -> Tensor:
     """Forward selection among the most relevant features, by a ridge regression of the classes on them."""
     pool = relevance.topk(min(len(relevance), max(_CANDIDATES, 2 * size))).indices.sort().values
     in_pool = torch.zeros_like(relevance, dtype=torch.bool).index_fill_(0, pool, True)
     classes, columns = members.amax(0), []
-    for values, has, kept in zip(
-        points, members.sum(2), in_pool.split([x.shape[1] for x in points]), strict=True
-    ):
-        values = values[:, kept]
+    for omic, has, kept in zip(points, members.sum(2), in_pool.split([x.width for x in points]), strict=True):
+        values = omic.take(kept)
         values = (values - has @ values / has.sum().clamp_min(1)) * has[:, None]
         columns.append(torch.nn.functional.normalize(values, dim=0) * (has.sum() / classes.sum()).sqrt())
     features = torch.cat(columns, 1)

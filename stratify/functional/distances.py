@@ -52,15 +52,18 @@ def squared_distances(x: Tensor, y: Tensor | None = None, *, centred: bool = Fal
             centre = (x if y is None else y).mean(-2, keepdim=True)
             x, y = x - centre, None if y is None else y - centre
         if y is None:
-            products = gram(x)
-            x_norms = y_norms = products.diagonal(dim1=-2, dim2=-1)
-        else:
-            products = row_products(x, y.to(x.dtype))
-            x_norms, y_norms = (torch.linalg.vector_norm(rows, dim=-1).square() for rows in (x, y))
-        norms = x_norms.unsqueeze(-1) + y_norms.unsqueeze(-2)
-        distances = products.mul_(-2).add_(norms)
-        rounding = norms.detach().mul_(128 * torch.finfo(x.dtype).eps)
-        return distances.mul_(rounding.lt_(distances.detach()))
+            return distances_from_products(gram(x))
+        x_norms, y_norms = (torch.linalg.vector_norm(rows, dim=-1).square() for rows in (x, y))
+        return distances_from_products(row_products(x, y.to(x.dtype)), (x_norms, y_norms))
+
+
+def distances_from_products(products: Tensor, norms: tuple[Tensor, Tensor] | None = None) -> Tensor:
+    """Overwrite (..., n, m) inner products with squared distances. A Gram matrix has its own squared `norms`."""
+    x_norms, y_norms = norms or (products.diagonal(dim1=-2, dim2=-1),) * 2
+    totals = x_norms.unsqueeze(-1) + y_norms.unsqueeze(-2)
+    distances = products.mul_(-2).add_(totals)
+    rounding = totals.detach().mul_(128 * torch.finfo(products.dtype).eps)
+    return distances.mul_(rounding.lt_(distances.detach()))
 
 
 def nearest_rows(x: Tensor, k: int) -> tuple[Tensor, Tensor]:

@@ -10,11 +10,11 @@ from torch import Tensor
 from stratify.data.prepare.platforms import BY_PATIENT
 from stratify.data.prepare.prepared import Prepared
 from stratify.errors import InputError
+from stratify.functional.blocks import Columns
 from stratify.storable import storable
 
 MIN_PATIENTS = 3  # the mean of fewer would give a patient's profile away
 MAX_Z = 4.0
-_BLOCK_VALUES = 2**18
 # A cohort's mix clearly differs if its mean lies this far on the way to one subtype, by this many standard
 # errors, and if removing that offset changes this share of the calls.
 MIN_SLOPE, MIN_T, MIN_CHANGED = 0.4, 5.0, 0.25
@@ -37,11 +37,7 @@ class Centroids:
         self.means_ = {}
         for (name, values), has in zip(prepared.omics.items(), prepared.present.T.cpu(), strict=True):
             weights, (mean, spread) = members * has, _moments(prepared, name)
-            step, sizes = max(1, _BLOCK_VALUES // values.shape[1]), weights.sum(1, keepdim=True)
-            blocks = zip(weights.split(step, 1), values.split(step), strict=True)
-            totals = sum(
-                part @ ((block.cpu() - mean) / spread).clamp(-MAX_Z, MAX_Z) for part, block in blocks
-            )
+            totals, sizes = _z_totals(weights, values, mean, spread), weights.sum(1, keepdim=True)
             # Centred on the others, from which a small subtype's mean could else be worked out.
             is_kept = sizes >= MIN_PATIENTS
             centre = (totals * is_kept).sum(0) / (sizes * is_kept).sum()
@@ -84,6 +80,13 @@ class Centroids:
                 f"resembles the subtype {subtype}. Centring its features would change about {changed:.0%} of the "
                 f"calls. Leave standardize out or, for another platform, set {BY_PATIENT}."
             )
+
+
+def _z_totals(weights: Tensor, values: Tensor, mean: Tensor, spread: Tensor) -> Tensor:
+    """(K, p) sums of the capped z-scores of (n, p) values, under (K, n) weights."""
+    return Columns(values).join(
+        lambda block, part: weights @ (block.cpu() - mean[part]).div_(spread[part]).clamp_(-MAX_Z, MAX_Z)
+    )
 
 
 def _moments(prepared: Prepared, name: str) -> tuple[Tensor, Tensor]:

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from stratify.functional.blocks import Columns
 from stratify.functional.calibration import calibrated_weights
-from stratify.functional.discriminant import Gaussians, fit_gaussians, positions_in
+from stratify.functional.discriminant import Gaussians, Positions, fit_gaussians, positions_in
 from stratify.functional.eigen import eigh
 from stratify.functional.scores import indicators
 from stratify.nn.stage import Stage
@@ -79,20 +80,13 @@ class Discriminant(Stage):
         squashed = self._squashed(omics, self._marks(None))
         self.stretches = (torch.stack([stretch for _, stretch in squashed]) * present.T).amax(1)
         points = [
-            values.mul_(stretch[:, None] * has[:, None])
-            for (values, stretch), has in zip(squashed, present.T, strict=True)
+            _scaled(values, stretch * has) for (values, stretch), has in zip(squashed, present.T, strict=True)
         ]
         self.learned = members.any(1).any(0)
         self.learned |= ~self.learned.any()  # then no class is more likely than another
 
         positions = None if embedding is None else positions_in(embedding.to(members), members.amax(0))
-        scores = torch.zeros_like(members)
-        for held_out in folds.unique()[:, None] == folds:
-            for omic, model in enumerate(
-                fit_gaussians(points, members * ~held_out[:, None], priors, self.panel, positions)
-            ):
-                slopes, intercepts = model.linear()
-                scores[omic, held_out] = points[omic][held_out] @ slopes + intercepts
+        scores = self._held_out_scores(points, members, priors, positions, folds)
         scores *= present.T[:, :, None]
         pull = _PULL if positions is None else _PULL_WITH_POSITIONS
         self.weights = calibrated_weights(scores[..., self.learned], members.amax(0)[:, self.learned], pull)
@@ -100,9 +94,11 @@ class Discriminant(Stage):
         self.accuracies = self._accuracy(
             torch.cat([scores, total[None]]), torch.cat([members, members.amax(0, keepdim=True)])
         )
-        means, *rest = zip(*fit_gaussians(points, members, priors, self.panel, positions), strict=True)
-        self.means, (self.factors, self.residuals, self.ridges) = torch.cat(means, 1), map(torch.cat, rest)
-        self.factors = self.factors.half()  # they are most of a saved model
+        means, factors, *rest = zip(
+            *fit_gaussians(points, members, priors, self.panel, positions), strict=True
+        )
+        self.means, (self.residuals, self.ridges) = torch.cat(means, 1), map(torch.cat, rest)
+        self.factors = torch.cat([part.half() for part in factors])  # they are most of a saved model
         return self._normalised(total)
 
     def forward(
@@ -159,6 +155,30 @@ class Discriminant(Stage):
             total += weight * simulated(model, normal[omic], (1 + (level**2 - 1) * share.sqrt()).sqrt())
         return float(self._accuracy(total, members).minimum(self.accuracies.max()))
 
+    def _held_out_scores(
+        self,
+        points: list[Columns],
+        members: Tensor,
+        priors: Sequence[Tensor],
+        positions: Positions | None,
+        folds: Tensor,
+    ) -> Tensor:
+        """Each omic's (V, n, K) log-likelihoods, from the fit without the patient's fold."""
+        names, places = folds.unique(return_inverse=True)
+        by_fold = [
+            [
+                model.linear()
+                for model in fit_gaussians(points, members * kept[:, None], priors, self.panel, positions)
+            ]
+            for kept in names[:, None] != folds
+        ]
+        scores = []
+        for values, models in zip(points, zip(*by_fold, strict=True), strict=True):
+            slopes, intercepts = (torch.cat(part, -1) for part in zip(*models, strict=True))
+            of_every_fold = (values @ slopes + intercepts).unflatten(1, (len(names), -1))
+            scores.append(of_every_fold.take_along_dim(places[:, None, None], 1)[:, 0])
+        return torch.stack(scores)
+
     def _models(self) -> list[Gaussians]:
         return list(
             map(
@@ -174,16 +194,15 @@ class Discriminant(Stage):
     def _marks(self, measured: Sequence[Tensor] | None) -> Sequence[Tensor]:
         return self._split(torch.ones_like(self.centres, dtype=torch.bool)) if measured is None else measured
 
-    def _squashed(self, omics: Sequence[Tensor], measured: Sequence[Tensor]) -> list[tuple[Tensor, Tensor]]:
+    def _squashed(self, omics: Sequence[Tensor], measured: Sequence[Tensor]) -> list[tuple[Columns, Tensor]]:
         """Each omic's (m, p) bounded values, and the (m,) factors that give each patient the usual length."""
         result, scaling = [], map(self._split, (self.centres, self.widths, self.offsets, self.variances))
         for values, kept, centres, widths, offsets, variances in zip(omics, measured, *scaling, strict=True):
-            points = (values - centres).div_(widths).tanh_() - offsets
-            counted = kept.to(points) * (self.panel is None)
+            points = _bounded(values, centres, widths, offsets)
+            counted = kept.to(values) * (self.panel is None)
             padding = variances.mean() + 1e-12  # one average feature keeps an empty profile's length sound
-            result.append(
-                (points, ((variances @ counted + padding) / (points.square() @ counted + padding)).sqrt())
-            )
+            squares = _weighted_squares(points, counted)
+            result.append((points, ((variances @ counted + padding) / (squares + padding)).sqrt()))
         return result
 
     def _normalised(self, scores: Tensor) -> Tensor:
@@ -197,14 +216,39 @@ class Discriminant(Stage):
 
 def _scaling(values: Tensor, present: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
     """An omic's centres, widths, offsets and variances, and a prior that favours its more variable features."""
-    rows = values[present] if present.any() else torch.zeros_like(values[:1])
-    centres = rows[:: -(-len(rows) // _MEDIAN_SAMPLE)].median(0).values
-    widths = _WIDTH * rows.sub_(centres).abs().mean(0)
-    spreads = rows.square().mean(0).sqrt()
+    values, rows = (
+        (values, present.nonzero()[:, 0]) if present.any() else (0 * values[:1], present[:1].long())
+    )
+
+    def statistics(block: Tensor, _: slice) -> Tensor:
+        block = block.index_select(0, rows)
+        centres = block[:: -(-len(rows) // _MEDIAN_SAMPLE)].median(0).values
+        widths = _WIDTH * block.sub_(centres).abs().mean(0)
+        spreads = block.square().mean(0).sqrt()
+        widths = torch.where(widths > 0, widths, 1)
+        offsets = (block := _tanh(block, widths, 0 * widths)).mean(0)
+        return torch.stack([centres, widths, offsets, block.sub_(offsets).square_().mean(0), spreads])
+
+    centres, widths, offsets, variances, spreads = Columns(values).join(statistics)
     prior = (spreads / spreads.median().clamp_min(1e-12)).sqrt().clamp(0.5, 2)
-    widths = torch.where(widths > 0, widths, 1)
-    offsets = rows.div_(widths).tanh_().mean(0)
-    return centres, widths, offsets, rows.sub_(offsets).square_().mean(0), prior
+    return centres, widths, offsets, variances, prior
+
+
+def _tanh(centred: Tensor, widths: Tensor, offsets: Tensor) -> Tensor:
+    """tanh(centred / widths) - offsets, by the sigmoid, which is several times quicker. It overwrites `centred`."""
+    return torch.add(-1 - offsets, centred.div_(widths / 2).sigmoid_(), alpha=2)
+
+
+def _bounded(values: Tensor, centres: Tensor, widths: Tensor, offsets: Tensor) -> Columns:
+    return Columns(values).map(lambda block, part: _tanh(block - centres[part], widths[part], offsets[part]))
+
+
+def _weighted_squares(points: Columns, weights: Tensor) -> Tensor:
+    return points.sum(lambda block, part: block.square() @ weights[part])
+
+
+def _scaled(points: Columns, factors: Tensor) -> Columns:
+    return points.map(lambda block, _: block * factors[:, None])
 
 
 def _narrowed(model: Gaussians, kept: Tensor, weight: Tensor) -> tuple[Gaussians, Tensor, Tensor]:

@@ -25,7 +25,7 @@ class OmicGraphs(NamedTuple):
 class Fused(NamedTuple):
     """What the network makes of n patients. A tensor of K adds its dimensions in front of the last four."""
 
-    points: list[Tensor]  # (n, d) for each omic
+    points: Sequence[Tensor]  # (n, d) for each omic
     graphs: Tensor  # (V, n, n), before the fusion
     weights: Tensor  # (V,)
     similarity: Tensor  # (n, n), after it

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from stratify.functional import low_rank
+from stratify.functional.blocks import Columns
 from stratify.nn.stage import Stage
 from stratify.storable import storable
 
@@ -39,15 +40,18 @@ class Novelty(Stage):
             rows = has.nonzero()[:, 0]
             # In this order, neither the sample nor the folds depend on the order of the rows.
             rows = rows[values.sum(1)[rows].argsort(stable=True)]
-            values = values[rows[:: max(1, math.ceil(len(rows) / _MAX_PATIENTS))]]
-            models.append(_fit(values))
-            folds = torch.arange(len(values), device=values.device) % _FOLDS
-            held_out = [_distances(values[folds == i], *_fit(values[folds != i])) for i in range(_FOLDS)]
-            place = math.ceil((len(values) + 1) * (1 - FALSE_ALARMS / len(omics)))
-            limits.append(torch.cat([values.new_zeros(1), *held_out]).sort().values[min(place, len(values))])
+            rows = rows[:: max(1, math.ceil(len(rows) / _MAX_PATIENTS))]
+            folds = torch.arange(len(rows), device=values.device) % _FOLDS
+            held_out = [
+                _distances(Columns(values).of_rows(rows[folds == i]), *_fit(values, rows[folds != i]))
+                for i in range(_FOLDS)
+            ]
+            place = math.ceil((len(rows) + 1) * (1 - FALSE_ALARMS / len(omics)))
+            limits.append(torch.cat([values.new_zeros(1), *held_out]).sort().values[min(place, len(rows))])
+            centres, scales, factors = _fit(values, rows)
+            models.append((centres, scales, factors.half()))  # the factors are most of a saved model
         self.centres, self.scales, self.factors = map(torch.cat, zip(*models, strict=True))
         self.limits = torch.stack(limits)
-        self.factors = self.factors.half()  # they are most of a saved model
         return self
 
     def forward(
@@ -66,22 +70,32 @@ class Novelty(Stage):
                 # A mean of fewer squares varies more: by three standard deviations of chi-squared.
                 allowance = 1 + 3 * (math.sqrt(2 / n_kept) - math.sqrt(2 / sizes[omic]))
                 limit = self.limits[omic] * math.sqrt(allowance * n_kept / sizes[omic])
-                flags[:, omic] = _distances(values, *(part[kept] for part in model)) > limit * (1 + 1e-4)
+                flags[:, omic] = _distances(Columns(values), *(part[kept] for part in model)) > limit * (
+                    1 + 1e-4
+                )
         return (flags & present).any(-1)
 
 
-def _fit(values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    centres = values.sum(0) / max(len(values), 1)
-    deviations = (values - centres).div_(max(len(values) - 1, 1) ** 0.5)
-    variances = deviations.square().sum(0)
+def _fit(values: Tensor, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    chosen, freedom = Columns(values).of_rows(rows), max(len(rows) - 1, 1)
+
+    def moments(block: Tensor, _: slice) -> Tensor:
+        centres = block.sum(0) / max(len(rows), 1)
+        return torch.stack([centres, (block - centres).square_().sum(0) / freedom])
+
+    centres, variances = chosen.join(moments)
     scales = (variances + _FLOOR * variances.mean()).clamp_min(1e-24).rsqrt()
-    factors = low_rank.leading_factors(deviations.mul_(scales), _RANK)
+    factors = low_rank.leading_factors(_standardized(chosen, centres, scales / freedom**0.5), _RANK)
     noise = ((variances @ scales.square() - factors.square().sum()) / len(scales)).clamp_min(0.01).sqrt()
-    return centres, scales / noise, factors / noise
+    return centres, scales / noise, factors.div_(noise)
 
 
-def _distances(values: Tensor, centres: Tensor, scales: Tensor, factors: Tensor) -> Tensor:
-    points = (values - centres).mul_(scales)
+def _standardized(values: Columns, centres: Tensor, scales: Tensor) -> Columns:
+    return values.map(lambda block, part: (block - centres[part]).mul_(scales[part]))
+
+
+def _distances(values: Columns, centres: Tensor, scales: Tensor, factors: Tensor) -> Tensor:
+    points = _standardized(values, centres, scales)
     scores = points @ low_rank.solve(torch.ones_like(scales), factors, factors)
-    residuals = points.addmm_(scores, factors.T, alpha=-1)
-    return torch.linalg.vector_norm(residuals, dim=1).hypot(torch.linalg.vector_norm(scores, dim=1))
+    left = points.sum(lambda block, part: block.addmm(scores, factors[part].T, alpha=-1).square_().sum(1))
+    return (left + scores.square().sum(1)).sqrt()

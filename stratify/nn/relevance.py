@@ -10,7 +10,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from stratify.functional.distances import gram, unit_rows
+from stratify.functional.blocks import Columns
+from stratify.functional.distances import row_products, unit_rows
 from stratify.functional.eigen import eigh
 from stratify.functional.graphs import other_omics, reciprocal, sum_to_one
 
@@ -39,18 +40,22 @@ class Relevance(NamedTuple):
 
 
 @torch.no_grad()
-def agreement_relevance(values: list[Tensor], present: Tensor) -> Relevance | None:
+def agreement_relevance(
+    values: list[Tensor], present: Tensor, rows: Tensor | None = None
+) -> Relevance | None:
     """Weigh the features of (n, p) omics by how well the other omics predict them in a left-out patient.
 
-    `present` is (n, V). None means that no omic predicts another better than chance does.
+    `present` is (n, V), and `rows` may choose a sample. None means that no omic predicts another beyond chance.
     """
     if len(values) < 2:
         return None
-    columns, spreads = zip(*map(_unit_columns, values, present.T), strict=True)
+    sampled = [Columns(x) if rows is None else Columns(x).of_rows(rows) for x in values]
+    present = present if rows is None else present[rows]
+    columns, spreads = zip(*map(_unit_columns, sampled, present.T), strict=True)
     gates, omics, _ = Relevance.equal(values)
     # The features found in one round are the predictors of the next.
     for depths in _DEPTHS:
-        smoothers = torch.stack([_smoother(x * gate, depths) for x, gate in zip(columns, gates, strict=True)])
+        smoothers = torch.stack([_smoother(x, gate, depths) for x, gate in zip(columns, gates, strict=True)])
         others = torch.tensordot(sum_to_one(other_omics(omics)), smoothers, 1)
         scores = list(map(_prediction_z, others, columns, present.T))
         best = torch.stack([z.topk(math.ceil(len(z) / 10)).values.mean() for z in scores])
@@ -81,37 +86,40 @@ def width_weights(values: list[Tensor]) -> Tensor:
 @torch.no_grad()
 def survival_relevance(values: Tensor, residuals: Tensor) -> Tensor:
     """Weights (1 + z^2)^0.75 for (n, p) features whose correlations with (n,) martingale residuals score z."""
-    columns, _ = _unit_columns(values, torch.ones_like(residuals))
-    correlations = unit_rows(residuals.to(values.dtype)) @ columns
+    columns, _ = _unit_columns(Columns(values), torch.ones_like(residuals))
+    correlations = columns.join(lambda block, _: unit_rows(residuals.to(block)) @ block)
     return (1 + len(values) * correlations.square()) ** 0.75
 
 
-def _unit_columns(values: Tensor, present: Tensor) -> tuple[Tensor, Tensor]:
+def _unit_columns(values: Columns, present: Tensor) -> tuple[Columns, Tensor]:
     """Centred columns of length 1, zero in absent rows, and their (p,) lengths before."""
-    there = present.to(values.dtype)
-    centred = (values - sum_to_one(there) @ values).mul_(there.unsqueeze(1))
-    lengths = torch.linalg.vector_norm(centred, dim=0)
-    # A constant column is left with rounding errors.
-    lengths = lengths * (lengths > 1e-5 * torch.linalg.vector_norm(values, dim=0))
-    return centred.mul_(reciprocal(lengths)), lengths
+    there = present.to(values.source.dtype)
+    centred = values.map(lambda block, _: (block - sum_to_one(there) @ block).mul_(there.unsqueeze(1)))
+    lengths, before = (x.join(lambda block, _: block.square().sum(0)).sqrt() for x in (centred, values))
+    lengths = lengths * (lengths > 1e-5 * before)  # a constant column is left with rounding errors
+    return centred.times(reciprocal(lengths)), lengths
 
 
-def _smoother(points: Tensor, depths: tuple[float, ...]) -> Tensor:
-    """The (n, n) matrix that regresses on the points' leading components, each patient on the others only.
+def _smoother(columns: Columns, gates: Tensor, depths: tuple[float, ...]) -> Tensor:
+    """The (n, n) matrix that regresses on the gated columns' leading components, each patient on the others only.
 
     Every component well above the noise counts alike, so that a weak shared one is not lost beside a strong
     private one.
     """
-    counts = [math.ceil(depth * min(len(points), _MOST_PATIENTS)) for depth in depths]
-    values, vectors = (part[..., -max(counts) :] for part in eigh(gram(points)))
+    products = columns.times(gates).gram()
+    counts = [math.ceil(depth * min(len(products), _MOST_PATIENTS)) for depth in depths]
+    values, vectors = (part[..., -max(counts) :] for part in eigh(products))
     noise = torch.stack([values[-count] for count in counts]).maximum(1e-3 * values[-1]).clamp_min(1e-20)
     shrinkage = (1 - noise[:, None] / values.maximum(noise[:, None])).mean(0)
     smoother = (vectors * shrinkage) @ vectors.T
     return smoother.fill_diagonal_(0)
 
 
-def _prediction_z(smoother: Tensor, columns: Tensor, present: Tensor) -> Tensor:
+def _prediction_z(smoother: Tensor, columns: Columns, present: Tensor) -> Tensor:
     """(p,) covariances of unit columns with their predictions, in standard deviations under independence."""
-    there = present.to(columns.dtype)
+    there = present.to(smoother.dtype)
     deviation = (2 * there @ smoother.square() @ there).sqrt() / there.sum().clamp_min(1)
-    return (smoother @ columns).mul_(columns).sum(0) * reciprocal(deviation)
+    covariances = columns.join(
+        lambda block, _: row_products(turned := block.T.contiguous(), smoother).mul_(turned).sum(1)
+    )
+    return covariances * reciprocal(deviation)

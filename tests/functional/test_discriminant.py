@@ -5,6 +5,7 @@ from scipy.stats import multivariate_normal
 from sklearn.linear_model import LogisticRegression
 
 from stratify.functional import low_rank
+from stratify.functional.blocks import Columns
 from stratify.functional.calibration import calibrated_weights
 from stratify.functional.discriminant import Gaussians, fit_gaussians, positions_in
 from stratify.functional.scores import indicators
@@ -28,16 +29,16 @@ def test_factors_are_the_leading_components_and_too_few_to_span_the_patients(gen
     x += 0.1 * torch.randn(40, 50, generator=generator)
     x = 10 * torch.nn.functional.normalize(x)
     _, values, vectors = torch.linalg.svd(x)
-    factors = low_rank.leading_factors(x, 3)
+    factors = low_rank.leading_factors(Columns(x), 3)
     torch.testing.assert_close(
         factors @ factors.T, vectors[:3].T * values[:3] ** 2 @ vectors[:3], atol=0.02, rtol=0
     )
-    assert low_rank.leading_factors(x[:9], 16).any(0).tolist() == [True] * 2 + [False] * 14
+    assert low_rank.leading_factors(Columns(x[:9]), 16).any(0).tolist() == [True] * 2 + [False] * 14
 
 
 def test_class_means_and_variances_are_those_of_the_patients_who_count(generator):
     x, labels = torch.randn(60, 7, generator=generator), torch.arange(60) % 4 - 1
-    (model,) = fit_gaussians([x], indicators(labels, 3)[None], [torch.ones(7)])
+    (model,) = fit_gaussians([Columns(x)], indicators(labels, 3)[None], [torch.ones(7)])
     torch.testing.assert_close(model.means, torch.stack([x[labels == k].mean(0) for k in range(3)]))
     pooled = torch.stack([x[labels == k].var(0) for k in range(3)]).mean(0)
     torch.testing.assert_close(model.residuals + model.factors.square().sum(1), pooled)

@@ -15,6 +15,7 @@ from stratify.functional.distances import squared_distances
 
 FUSION = {
     "FusionNetwork",
+    "View",
     "NeighbourGraph",
     "MessagePassingFusion",
     "CrossOmicMessages",
@@ -49,8 +50,8 @@ def calls():
     ("model", "stages"),
     [
         (stratify.ICluF(3, track_silhouette=True), FUSION),
-        (stratify.Stratifier(3), {*FUSION, "FeatureWeights"}),
-        (stratify.LearnedFusion(3, max_epochs=1), {*FUSION, "AgreementLoss"}),
+        (stratify.Stratifier(3), FUSION),
+        (stratify.LearnedFusion(3, max_epochs=1), {*FUSION, "FeatureWeights", "AgreementLoss"}),
         (stratify.SCFA(), {"FactorAnalysis", "FactorProjection", "ClusterCount", "KMeans", "MetaClustering"}),
     ],
     ids=["icluf", "auto", "learned", "scfa"],

@@ -55,9 +55,9 @@ def test_feature_weights_find_subtypes_behind_private_factors():
 def test_weights_are_estimated_again_in_each_resample(monkeypatch):
     cohort, sizes, estimate = make_cohort(50, 2, n_features=(30, 20)), [], stratifier.agreement_relevance
 
-    def recorded(values, present):
+    def recorded(values, present, rows):
         sizes.append(len(present))
-        return estimate(values, present)
+        return estimate(values, present, rows)
 
     monkeypatch.setattr(stratifier, "agreement_relevance", recorded)
     model = Stratifier(2).fit(cohort)

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from stratify.data.clinical.survival import Survival, survival_of
 from stratify.data.cohort import Cohort
+from stratify.data.limits import check_memory
 from stratify.data.prepare.applied import Applied
 from stratify.data.prepare.features import PAIR_THEM, too_few_features
 from stratify.data.prepare.platforms import Standardize
@@ -18,6 +19,8 @@ from stratify.errors import InputError
 
 if TYPE_CHECKING:
     from stratify.data.prepare.preprocessor import Preprocessor
+
+_MODEL_BYTES_PER_FEATURE = 600  # what a fit takes beside its copy of the patients
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class Prepared:
     preprocessor: "Preprocessor"
     applied: dict[str, Applied]  # of the omics that a new cohort has; empty in training
     standardize: Standardize
+    is_sorted_copy: bool = False  # in an order that depends on the values alone, and sharing no memory
 
     def summary(self) -> pd.DataFrame:
         """What was done to these patients' cohort, with a row for each omic that it has."""
@@ -100,10 +104,18 @@ class Prepared:
 
     def select(self, rows: Tensor) -> "Prepared":
         """Keep the patients at these positions, or those that a mask marks."""
+        if rows.dtype == torch.bool and rows.all():
+            return self
+        rows = rows.nonzero()[:, 0] if rows.dtype == torch.bool else rows
+        if self.present.is_cpu:
+            width = sum(values.shape[1] for values in self.omics.values())
+            check_memory(
+                f"Fitting {len(rows):,} patients", width * (4 * len(rows) + _MODEL_BYTES_PER_FEATURE)
+            )
         patients = self.patients[rows.cpu().numpy()]
         rows = rows.to(self.present.device)
-        omics = {name: values[rows] for name, values in self.omics.items()}
-        return replace(self, patients=patients, omics=omics, present=self.present[rows])
+        omics = {name: values.index_select(0, rows) for name, values in self.omics.items()}
+        return replace(self, patients=patients, omics=omics, present=self.present[rows], is_sorted_copy=False)
 
     def keep_usable(self) -> "Prepared":
         """Leave out the patients without any omic, from the cohort too, whose notes then name them."""

@@ -1,7 +1,7 @@
 """How a `FusionNetwork` finds subtypes. ICluF, Stratifier and LearnedFusion differ in the network."""
 
 from collections.abc import Sequence
-from copy import deepcopy
+from copy import copy, deepcopy
 from functools import partial
 
 import numpy as np
@@ -26,6 +26,7 @@ from stratify.methods.subtyping.subtyper import Subtyper
 from stratify.nn.fusion import mean_graph
 from stratify.nn.kmeans import KMeans
 from stratify.nn.network import FusionNetwork, OmicGraphs
+from stratify.nn.view import View, views_of
 
 _CPU_BATCH_ENTRIES = 2**21  # the graphs of more values of K at once would fall out of the cache
 _GPU_BATCH_ENTRIES = 2**27
@@ -50,6 +51,11 @@ class FusionSubtyper(Subtyper):
     def keeps_best_iteration(self) -> bool:
         """Whether the result is the iteration with the best silhouette, instead of the last."""
         return False
+
+    def recluster(self, prepared: Prepared, ks: Sequence[int], *, seed: int) -> Tensor:
+        refit = copy(self)
+        refit.track_silhouette = False  # only the labels are used
+        return Subtyper.recluster(refit, prepared, ks, seed=seed)
 
     def cluster(self, prepared: Prepared, ks: ValuesOfK, generator: torch.Generator) -> Clustering:
         network = self.build_network(prepared)
@@ -84,7 +90,11 @@ class FusionSubtyper(Subtyper):
 
 def connect(network: FusionNetwork, prepared: Prepared) -> OmicGraphs:
     """The omics' graphs. The encoders have been centred on the training patients."""
-    return network.connect(network.encode(list(prepared.omics.values())), prepared.present, centred=True)
+    omics, plain = list(prepared.omics.values()), [stage for stage in network.encoders if type(stage) is View]
+    if len(plain) < len(omics):
+        return network.connect(network.encode(omics), prepared.present, centred=True)
+    views = views_of(plain, omics, prepared.present)
+    return OmicGraphs(views, network.graphs(views.distances, views.present), network.weights)
 
 
 def final_head(clustering: nn.Module) -> nn.Module:

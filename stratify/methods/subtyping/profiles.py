@@ -1,23 +1,39 @@
 """Patients told apart by their values alone."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
 from stratify.data.prepare.prepared import Prepared
+from stratify.functional.blocks import Columns
 
 MAX_K = 200
 
 
-def canonical_order(prepared: Prepared) -> Tensor:
-    """Rows sorted by their values. Random draws over them then depend neither on row order nor on the ids."""
-    keys = []
+def canonical_order(prepared: Prepared, rows: Tensor | None = None) -> Tensor:
+    """Rows sorted by their values. Random draws over them then depend neither on row order nor on the ids.
+
+    Given some `rows`, it is the order of `prepared.select(rows)`.
+    """
+    if prepared.is_sorted_copy and rows is None:
+        return torch.arange(len(prepared.patients), device="cpu")
+    keys, device = [], prepared.present.device
+    rows = torch.arange(len(prepared.patients), device=device) if rows is None else rows.to(device)
     for values in prepared.omics.values():
-        direction = values.mean(0)
+        chosen = Columns(values) if len(rows) == len(values) else Columns(values).of_rows(rows)
+        direction = chosen.join(lambda block, _: block.mean(0))
         # The means of centred features are rounding errors, which do depend on the order of the rows.
-        if direction.abs().max() < 1e-3 * values[:8].abs().max():
-            direction = 1e-6 * values.abs().mean(0)
-        keys.append((values @ direction).double())
+        if direction.abs().max() < 1e-3 * values[rows[:8]].abs().max():
+            direction = 1e-6 * chosen.join(lambda block, _: block.abs().mean(0))
+        keys.append((values @ direction)[rows].double())
     return torch.stack(keys).sum(0).argsort(stable=True).cpu()
+
+
+def sorted_copy(prepared: Prepared, rows: Tensor) -> tuple[Tensor, Prepared]:
+    """The canonical order of these rows, and their patients in it, whom a method then need not copy again."""
+    order = canonical_order(prepared, rows)
+    return order, replace(prepared.select(rows[order]), is_sorted_copy=True)
 
 
 def largest_auto_k(prepared: Prepared, limit: int) -> int:
@@ -35,5 +51,10 @@ def distinct_patients(prepared: Prepared) -> int:
     projections = []
     for values in prepared.omics.values():
         direction = torch.rand(values.shape[1], generator=draws, device="cpu").to(values.device)
-        projections.append((values.double() * direction).sum(1))
+        projections.append(_projection(values, direction))
     return len(torch.stack([*projections, *prepared.present.T.double()], 1).unique(dim=0))
+
+
+def _projection(values: Tensor, direction: Tensor) -> Tensor:
+    """Not by a product of matrices, whose rounding may differ between equal rows."""
+    return Columns(values).sum(lambda block, part: (block.double() * direction[part]).sum(1))

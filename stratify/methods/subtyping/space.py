@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from stratify.data.prepare.prepared import Prepared
+from stratify.functional.blocks import Columns
 from stratify.functional.eigen import top_eigenvectors
 from stratify.functional.sampling import sample_rows
 from stratify.functional.scores import silhouette_samples
@@ -20,6 +21,11 @@ def centred(values: Tensor, present: Tensor) -> Tensor:
     """Subtract each feature's mean. Patients who lack the omic sit at that mean."""
     weights = present.to(values.dtype)
     return (values - weights @ values / weights.sum().clamp(min=1)).mul_(weights[:, None])
+
+
+def centred_columns(values: Tensor, present: Tensor) -> Columns:
+    """The same, a few columns at a time."""
+    return Columns(values, lambda part: centred(values[:, part], present))
 
 
 def leading_scores(gram: Tensor, count: int) -> Tensor:
@@ -47,8 +53,7 @@ class Space:
             prepared = prepared.select(rows)
         grams = []
         for values, present in zip(prepared.omics.values(), prepared.present.T, strict=True):
-            values = centred(values, present)
-            gram = (values @ values.T).cpu()
+            gram = centred_columns(values, present).gram().cpu()
             grams.append(gram * (present.sum().cpu() / gram.trace().clamp(min=1e-30)))
         return cls(rows, torch.stack(grams), prepared.present.cpu())
 

@@ -12,7 +12,6 @@ from stratify.data.prepare.prepared import Prepared
 from stratify.errors import InputError
 from stratify.methods.subtyping.fusion import FusionSubtyper, final_head
 from stratify.methods.subtyping.icluf import ICluF
-from stratify.nn.encoders import FeatureWeights
 from stratify.nn.fusion import mean_graph
 from stratify.nn.network import FusionNetwork, OmicGraphs
 from stratify.nn.relevance import Relevance, agreement_relevance, width_weights
@@ -71,9 +70,12 @@ class Stratifier(FusionSubtyper):
 
         encoders = []
         for omic, (values, present) in enumerate(zip(omics, prepared.present.T, strict=True)):
-            weights = FeatureWeights().fit(values, present)
-            weights.relevance, weights.selectivity = relevance.features[omic], relevance.selectivity[omic]
-            encoders.append(nn.Sequential(weights, View(unit=values.shape[1] >= _MIN_FOR_COSINE)))
+            # Subtracting a patient's mean would mix the dropped features into the kept ones.
+            selectivity = float(relevance.selectivity[omic])
+            view = View(centre_patients=1 - selectivity, unit=values.shape[1] >= _MIN_FOR_COSINE)
+            if selectivity:
+                view.scale = relevance.features[omic]
+            encoders.append(view.fit(values, present))
         network = FusionNetwork(
             encoders,
             graph,
@@ -115,9 +117,9 @@ def _relevance(prepared: Prepared) -> Relevance:
     omics, n = list(prepared.omics.values()), len(prepared.patients)
     equal, size = Relevance.equal(omics), min(n, MAX_SAMPLE)
     # The patients are sorted by their values, so even steps cover them all.
-    rows = torch.arange(size, device="cpu") * n // size if size < n else slice(None)
+    rows = torch.arange(size, device=prepared.present.device) * n // size
     present = prepared.present[rows]
-    if (found := agreement_relevance([values[rows] for values in omics], present)) is None:
+    if (found := agreement_relevance(omics, prepared.present, rows)) is None:
         return equal
     # In a handful of patients no agreement can show, and its absence says nothing against the omic.
     is_tested = present[present.sum(1) > 1].sum(0) >= min(_MIN_SHARED, size / 4)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -37,7 +38,9 @@ class _Training(NamedTuple):
     """What the predictor is fitted from, when it is first needed. It is never saved."""
 
     found: Clustering
-    landmarks: Prepared  # a copy, so that later changes to the user's tables do not reach it
+    landmarks: (
+        Prepared | None
+    )  # a copy, which later changes to the user's tables do not reach, until it is used
     rows: Tensor  # of the landmarks in `prepared`
     prepared: Prepared
     labels: Tensor  # (n,) of all patients, as the method numbers them
@@ -54,6 +57,7 @@ class Subtyper(SubtypeModel):
     n_clusters: int | str = "auto"
     compare: Sequence[int] = ()
 
+    _training: _Training
     n_clusters_: int
     labels_by_k_: pd.DataFrame
     k_scores_: pd.Series | None
@@ -108,13 +112,20 @@ class Subtyper(SubtypeModel):
 
     @cached_property
     def predictor_(self) -> nn.Module:  # type: ignore[override]
+        found, landmarks, *_ = self._training
+        assert landmarks is not None
         with torch.no_grad():
-            return self.fit_predictor(self._training.landmarks, self._training.found).eval()
+            predictor = self.fit_predictor(landmarks, found).eval()
+        self._free_landmarks(if_made="novelty_")
+        return predictor
 
     @cached_property
     def novelty_(self) -> Novelty:  # type: ignore[override]
         landmarks = self._training.landmarks
-        return Novelty().fit(list(landmarks.omics.values()), landmarks.present).eval()
+        assert landmarks is not None
+        novelty = Novelty().fit(list(landmarks.omics.values()), landmarks.present).eval()
+        self._free_landmarks(if_made="predictor_")
+        return novelty
 
     @cached_property
     def confidence_(self) -> pd.Series:
@@ -243,7 +254,7 @@ class Subtyper(SubtypeModel):
             rows = rows[sample_rows(n, self.max_landmarks, generator)]
         pairs = len(prepared.omics) * len(rows) ** 2
         check_size(f"Comparing {len(rows):,} patients in each omic", pairs, bytes_per_value=_BYTES_PER_PAIR)
-        landmarks = prepared.select(rows)
+        landmarks = prepared if prepared.is_sorted_copy and len(rows) == n else prepared.select(rows)
         candidates = [k] if k else range(2, largest_auto_k(landmarks, self.max_auto_k) + 1)
         ks = ValuesOfK(k, candidates, [other for other in dict.fromkeys(compared) if other != k])
 
@@ -259,6 +270,12 @@ class Subtyper(SubtypeModel):
         optional = [k for k in ks.after_choosing(found.k, found.k_scores) if k in found.labels]
         found.labels = {k: self._labels(found, k, landmarks) for k in dict.fromkeys(needed + optional)}
         return found, landmarks, rows
+
+    def _free_landmarks(self, if_made: str) -> None:
+        """Their copy of the data serves only the predictor and the novelty."""
+        if if_made in vars(self):
+            found = replace(self._training.found, views=None)
+            self._training = self._training._replace(found=found, landmarks=None)
 
     def _learn_novelty(self, prepared: Prepared) -> None:
         """It waits until it is needed."""

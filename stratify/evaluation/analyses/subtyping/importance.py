@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import torch
 from scipy import special
+from torch import Tensor
 
 from stratify.data.prepare.prepared import Prepared
 from stratify.evaluation.analyses.subtyping.study import DRIVERS, MEANING, SubtypeStudy
@@ -15,7 +16,8 @@ from stratify.evaluation.blocks import Blocks, Folded, NamedFigure, Plot, Table
 from stratify.evaluation.options import EvidenceOptions
 from stratify.evaluation.statistics.discriminant import held_out_likelihoods
 from stratify.evaluation.text import join
-from stratify.methods.subtyping.space import centred
+from stratify.functional.blocks import Columns
+from stratify.methods.subtyping.space import centred, centred_columns
 
 LEVEL = 0.05
 MIN_LOSS = 0.02  # a smaller share of the patients is not worth a sentence
@@ -100,13 +102,20 @@ def explained_variance(prepared: Prepared, groups: pd.Series) -> pd.DataFrame:
     tables = []
     for (omic, values), present in zip(prepared.omics.items(), prepared.present.T, strict=True):
         members = torch.nn.functional.one_hot(codes).T.to(values.dtype) * present
-        members, values = members[members.any(1)], centred(values, present)
-        between = ((members @ values).square() / members.sum(1, keepdim=True)).sum(0)
-        unexplained = 1 - (between / values.square_().sum(0)).nan_to_num(0, 0)
+        members = members[members.any(1)]
+        unexplained = 1 - _share_between(centred_columns(values, present), members)
         n = int(present.sum())
         shares = (1 - unexplained * (n - 1) / (n - len(members))).nan_to_num(0, 0).clamp(0, 1).cpu().numpy()
         tables.append(pd.DataFrame({"omic": omic, "feature": prepared.features[omic], "importance": shares}))
     return pd.concat(tables, ignore_index=True)
+
+
+def _share_between(values: Columns, members: Tensor) -> Tensor:
+    """(p,) shares of the centred features' squares that lie between the groups of (K, n) indicators."""
+    weights = members / members.sum(1, keepdim=True).sqrt()
+    return values.join(lambda block, _: (weights @ block).square().sum(0) / block.square().sum(0)).nan_to_num(
+        0, 0
+    )
 
 
 def omic_losses(study: SubtypeStudy) -> tuple[pd.DataFrame, float]:

@@ -13,6 +13,7 @@ from stratify.errors import InputError
 from stratify.evaluation.analyses.subtyping.study import VERDICT, SubtypeStudy
 from stratify.evaluation.analysis import Analysis
 from stratify.evaluation.statistics.stability import SUBSAMPLES_PER_SHUFFLE, resamples, resampling_stability
+from stratify.methods.subtyping.profiles import sorted_copy
 from stratify.methods.subtyping.subtyper import Subtyper
 
 SUBSAMPLE_SHARE = 0.8
@@ -86,8 +87,8 @@ def _refit(study: SubtypeStudy, model: Subtyper) -> SubtypeStability | None:
 
     def recluster(subsample: Tensor) -> tuple[Tensor, Tensor]:
         seed = int(torch.randint(2**31, (), generator=generator))
-        patients = _without_absent_omics(prepared.select(rows[subsample]))
-        return subsample, model.recluster(patients, [k], seed=seed).cpu()
+        order, patients = sorted_copy(prepared, rows[subsample])
+        return subsample[order], model.recluster(_without_absent_omics(patients), [k], seed=seed).cpu()
 
     reference = torch.tensor(pd.factorize(groups)[0])[None]
     ari, kept = resampling_stability(reference, recluster, resamples(len(rows), size, count, generator))

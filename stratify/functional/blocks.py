@@ -1,0 +1,69 @@
+"""Work on a wide matrix a few columns at a time, so that no temporary is as large as the matrix."""
+
+from collections.abc import Callable, Iterator
+from functools import reduce
+
+import torch
+from torch import Tensor
+
+from stratify.functional.distances import gram
+
+_BLOCK_VALUES, _MIN_COLUMNS = 2**20, 2048
+_KEPT_VALUES = 2**23
+
+
+class Columns:
+    """A matrix of p columns that is computed in blocks. Never write into a block that it yields.
+
+    A small one keeps its blocks, and a large one computes them again for each use. The functions that its
+    methods take get a block, and the slice of the columns that it holds.
+    """
+
+    def __init__(self, source: Tensor, compute: Callable[[slice], Tensor] | None = None) -> None:
+        """The columns of an (n, p) `source`, or what `compute` makes of a slice of them."""
+        self.source, self.width = source, source.shape[1]
+        self._compute = compute or (lambda part: source[:, part])
+        self._kept: dict[int, Tensor] = {}
+
+    def __iter__(self) -> Iterator[tuple[Tensor, slice]]:
+        return ((self._block(part), part) for part in self._parts())
+
+    def map(self, function: Callable[[Tensor, slice], Tensor]) -> "Columns":
+        """The matrix of the function's results, which have the same columns."""
+        return Columns(self.source, lambda part: function(self._block(part), part))
+
+    def of_rows(self, rows: Tensor) -> "Columns":
+        return self.map(lambda block, _: block.index_select(0, rows))
+
+    def times(self, weights: Tensor) -> "Columns":
+        """With each column multiplied by its one of (p,) weights."""
+        return self.map(lambda block, part: block * weights[part])
+
+    def join(self, function: Callable[[Tensor, slice], Tensor]) -> Tensor:
+        """The function's results, side by side."""
+        return torch.cat([function(*block) for block in self], -1)
+
+    def sum(self, function: Callable[[Tensor, slice], Tensor]) -> Tensor:
+        return reduce(torch.add, (function(*block) for block in self))
+
+    def take(self, marks: Tensor) -> Tensor:
+        """The columns that (p,) `marks` choose."""
+        return self.join(lambda block, part: block[:, marks[part]])
+
+    def __matmul__(self, other: Tensor) -> Tensor:
+        return self.sum(lambda block, part: block @ other[part])
+
+    def gram(self) -> Tensor:
+        """The inner products of the rows."""
+        return reduce(Tensor.add_, (gram(self._compute(part)) for part in self._parts()))
+
+    def _parts(self) -> Iterator[slice]:
+        step = max(_MIN_COLUMNS, _BLOCK_VALUES // max(len(self.source), 1))
+        return (slice(start, start + step) for start in range(0, max(self.width, 1), step))
+
+    def _block(self, part: slice) -> Tensor:
+        if self.source.numel() > _KEPT_VALUES:
+            return self._compute(part)
+        if part.start not in self._kept:
+            self._kept[part.start] = self._compute(part)
+        return self._kept[part.start]
