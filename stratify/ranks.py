@@ -3,6 +3,7 @@
 import os
 import re
 from dataclasses import dataclass
+from typing import Any
 
 from stratify.errors import InputError
 
@@ -39,6 +40,19 @@ def current_launch() -> Launch | None:
         "MASTER_PORT": env.get("MASTER_PORT", str(port)),
     }
     return Launch("srun", n_nodes, tasks // n_nodes, variables)
+
+
+def local_rank() -> int:
+    """This process's number on its node, whether Lightning, torchrun or srun started it."""
+    return int(os.environ.get("LOCAL_RANK", os.environ.get("SLURM_LOCALID", 0)))
+
+
+def listed_devices(devices: Any) -> list[int] | None:
+    """The GPUs in a Trainer's `devices`, if it names them as [1, 3] or "1,3" and does not count them."""
+    if isinstance(devices, str) and "," in devices:
+        devices = devices.rstrip(",").split(",")
+    is_list = isinstance(devices, list | tuple) and all(str(index).strip().isdigit() for index in devices)
+    return list(map(int, devices)) if is_list else None
 
 
 def _first_host(hosts: str) -> str:

@@ -2,6 +2,8 @@
 # Find subtypes or fit a risk model, weigh the evidence and write the report.
 defaults:
   - /method: auto
+  - /logger: null
+  - /callbacks: null
 
 task: fit
 k: auto
@@ -9,3 +11,5 @@ patients: false # the saved model also keeps each training patient's id, subtype
 names: null # your own names for the subtypes: a list in their order, or names.2=Basal
 report: true # false leaves out the report, its figures and the slow analyses
 evidence: {}
+logger: {} # for method=learned: Lightning loggers by name; CSV and TensorBoard if there are none
+callbacks: {} # likewise its callbacks

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from omegaconf import OmegaConf
 
-from stratify.cli.jobs.resources import choose_device
+from stratify.cli.jobs.resources import own_device
 from stratify.cli.jobs.runner import run_batch
 from stratify.cli.run import Run, run_task
 from stratify.cli.settings.configs import Configs
@@ -67,7 +67,9 @@ def run_command(words: Sequence[str], configs: Configs, *, sweep: bool) -> None:
             "To pick the GPU of a single run, set CUDA_VISIBLE_DEVICES."
         )
     else:
-        run_task(Run(settings, choose_device(settings.trainer["accelerator"]), terminal))
+        with own_device(settings.trainer) as (device, note):
+            terminal.notes([note] if note else [])
+            run_task(Run(settings, device, terminal))
 
 
 def _read_command(words: Sequence[str], configs: Configs, *, sweep: bool) -> _Command:

@@ -1,19 +1,17 @@
 """Build the estimator that the settings describe."""
 
-import inspect
-from typing import Any
-
-import torch
-
 from stratify.cli.settings.schema import Config
 from stratify.cli.settings.targets import build_targets, split_target
+from stratify.cli.settings.trainer import check_trainer, trainer_arguments
 from stratify.cli.settings.validation import schema_of, validate
 from stratify.devices import resolve_device
 from stratify.errors import InputError
+from stratify.functional.sampling import seeded_generator
 from stratify.methods.classifier import SubtypeClassifier
 from stratify.methods.risk.risk_model import RiskModel
 from stratify.methods.subtyping.subtyper import Subtyper
 from stratify.storable import constructor_parameters
+from stratify.training.global_state import seeded
 
 # The parameters that are not set by method.NAME, and the options that set them.
 _SET_ELSEWHERE = {
@@ -31,7 +29,7 @@ Model = Subtyper | SubtypeClassifier | RiskModel
 
 
 def build_estimator(config: Config, device: str, *, for_report: bool = False) -> Model:
-    """The estimator of a config's `method`, `k`, `seed`, `data.adjust` and `trainer`.
+    """The estimator of a config's `method`, `k`, `seed`, `data.adjust`, `trainer`, `logger` and `callbacks`.
 
     `for_report` turns on the extra work that only a report shows.
     """
@@ -56,11 +54,13 @@ def build_estimator(config: Config, device: str, *, for_report: bool = False) ->
         if name not in parameters and value != _NOT_ASKED_FOR[name]:
             raise _lacks_parameter(method, name, f"{_SET_ELSEWHERE[name]}={value}")
     common |= {"device": device, **(_FOR_REPORT if for_report else {})}
-    if trainer := _trainer_arguments(config["trainer"], method, device, trains="trainer" in parameters):
+    check_trainer(config, method, device, trains="trainer" in parameters)
+    if trainer := trainer_arguments(config):
         common["trainer"] = trainer
 
     arguments = {name: value for name, value in common.items() if name in parameters}
-    model = kind(**arguments | build_targets(options, "method"))
+    with seeded(seeded_generator(config["seed"]).initial_seed()):
+        model = kind(**arguments | build_targets(options, "method"))
     # A class without the parameter chooses its own device, which is fine if that is the one asked for.
     accelerator = config["trainer"]["accelerator"]
     own_choice = "cpu" if resolve_device(model.device).type == "cpu" else "gpu"
@@ -88,29 +88,3 @@ def _lacks_parameter(method: str, parameter: str, option: str) -> InputError:
         f"{method} cannot take {option}, because its class has no parameter {parameter}. "
         "Leave the option out, or add the parameter to the class."
     )
-
-
-def _trainer_arguments(trainer: Config, method: str, device: str, *, trains: bool) -> dict[str, Any]:
-    arguments = {name: value for name, value in trainer.items() if name != "accelerator"}
-    if not arguments:
-        return {}
-    if not trains and "strategy" in arguments:
-        raise InputError(
-            f"trainer=ddp spreads the training of method=learned, and {method} has none to spread. To use "
-            "several GPUs, run a sweep: stratify -m hydra/launcher=joblib seed=0,1,2,3 ..."
-        )
-    if not trains:
-        raise InputError(f"trainer.{next(iter(arguments))} is for method=learned. {method} does not use it.")
-    if "strategy" not in arguments and {"devices", "num_nodes"} & set(arguments):
-        raise InputError("trainer.devices and trainer.num_nodes need trainer=ddp.")
-    from pytorch_lightning import Trainer
-
-    from stratify.training.runner import quiet_trainer
-
-    schema = schema_of(inspect.signature(Trainer).parameters, hidden=["default_root_dir"])
-    arguments = validate(schema, arguments, "Lightning's Trainer", "trainer.")
-    try:
-        with quiet_trainer(torch.device(device), **arguments):
-            return arguments
-    except Exception as error:  # Lightning raises several types for a value that it does not accept
-        raise InputError(f"Lightning refuses the trainer options {arguments}: {error}") from None

@@ -16,7 +16,6 @@ from stratify.errors import InputError
 
 MANIFEST = ".stratify.json"
 UNFINISHED = "stratify-unfinished"
-RESUMABLE = f"{UNFINISHED}/resume"
 
 
 class Output:
@@ -43,17 +42,21 @@ class Output:
         self.folder = folder
         self.work = folder / UNFINISHED / "work"
         self.staged = self.work / "results"
-        self.resumable = folder / RESUMABLE
+        self.resumable = folder / UNFINISHED / "resume"
         self._names, self._overwrite, self._inputs, self._parts = names, overwrite, list(inputs), parts
         self._spare_other_tasks = spare_other_tasks
 
-    def __enter__(self) -> Self:
+    def check(self) -> None:
+        """Refuse a folder in which this run would lose something. It writes nothing."""
         for path in (self.folder, *self.folder.parents):
             if path.exists() and not path.is_dir():
                 raise InputError(f"out={self.folder} cannot be a folder, because {path} is a file.")
         self._check_inputs()
         self._check_earlier_results()
         self._check_names_are_free(self._names)
+
+    def __enter__(self) -> Self:
+        self.check()
         with ExitStack() as cleanup:
             unfinished = self.work.parent
             created = [path for path in (self.folder, *self.folder.absolute().parents) if not path.exists()]
@@ -63,7 +66,7 @@ class Output:
                 cleanup.enter_context(FileLock(unfinished / "lock", timeout=0))
             except Timeout:
                 raise InputError(f"Another run is writing to {self.folder}. Choose another out=.") from None
-            cleanup.callback((unfinished / "lock").unlink, missing_ok=True)
+            cleanup.callback(_remove_held_lock, unfinished / "lock")
             cleanup.callback(shutil.rmtree, self.work, ignore_errors=True)
             shutil.rmtree(self.work, ignore_errors=True)
             self.staged.mkdir(parents=True)
@@ -143,12 +146,12 @@ class Output:
                 )
 
 
-def choose_folder(out: str | None, default_name: str) -> Path:
+def choose_folder(out: str | None, default_name: str, *, even_if_locked: bool = False) -> Path:
     """The folder that the user named, or else the first one under results/ that is free."""
     if out is not None:
         return Path(out).expanduser()
     names = itertools.chain([default_name], (f"{default_name}-{n}" for n in itertools.count(2)))
-    return next(folder for name in names if _is_free(folder := Path("results", name)))
+    return next(folder for name in names if _is_free(folder := Path("results", name), even_if_locked))
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
@@ -175,18 +178,29 @@ def _as_strict_json(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def _is_free(folder: Path) -> bool:
+def _is_free(folder: Path, even_if_locked: bool) -> bool:
     """Absent, empty, or left by an interrupted run that the next one can resume."""
     if not folder.exists():
         return True
     if not folder.is_dir() or any(path.name != UNFINISHED for path in folder.iterdir()):
         return False
-    lock = folder / UNFINISHED / "lock"
+    if even_if_locked:
+        return True
     try:
-        with FileLock(lock, timeout=0):
+        with FileLock(folder / UNFINISHED / "lock", timeout=0):
             return True
     except Timeout:
         return False
+
+
+def _remove_held_lock(path: Path) -> None:
+    """After its release the file may be another run's lock, so it goes before.
+
+    filelock starts again if the file that it has locked is gone. Windows deletes no open file, so there filelock
+    itself deletes it after the release, unless another run has opened it.
+    """
+    with suppress(PermissionError):
+        path.unlink(missing_ok=True)
 
 
 def _files_under(folder: Path) -> list[str]:

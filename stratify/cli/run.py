@@ -20,8 +20,14 @@ class Run(Generic[S]):
     terminal: Terminal
     parts: tuple[str, ...] = ()  # in a sweep, the job's fingerprint, by which a later sweep knows it is done
 
+    @property
+    def is_distributed(self) -> bool:
+        return "strategy" in self.settings.trainer
+
     def folder(self) -> Path:
-        return choose_folder(self.settings.out, f"{self.settings.run_name()}-{data_name(self.settings.data)}")
+        name = f"{self.settings.run_name()}-{data_name(self.settings.data)}"
+        # Every rank must come to the same folder, whether or not rank 0 has locked it yet.
+        return choose_folder(self.settings.out, name, even_if_locked=self.is_distributed)
 
     def output(self, names: Collection[str]) -> Output:
         return Output(

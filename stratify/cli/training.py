@@ -1,61 +1,57 @@
 """Fit a method that Lightning trains: its logs, its checkpoints and its other ranks."""
 
-import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from hydra.core.utils import env_override
-
 from stratify.cli.cohorts import read_data
 from stratify.cli.inputs import fingerprint
-from stratify.cli.output import RESUMABLE, Output
+from stratify.cli.output import Output
 from stratify.cli.run import Run
+from stratify.cli.settings.trainer import for_refits, rank_and_world_size, trainer_arguments
 from stratify.cli.terminal import Terminal
 from stratify.data.cohort import Cohort
 from stratify.data.prepare.prepared import Prepared
 from stratify.methods.estimator import Estimator
 
-# Lightning starts the other ranks by running this command again. They learn the folder from this variable.
-_FOLDER_VARIABLE = "STRATIFY_TRAINING_FOLDER"
-_DDP_ARGUMENTS = ("strategy", "devices", "num_nodes")
-
 
 def fit_with_checkpoints(run: Run, model: Estimator, prepared: Prepared, output: Output) -> None:
     """Fit. Training goes on from the checkpoint of an interrupted run with the same settings and data."""
-    parameters = model.get_params(deep=False)
-    if "trainer" not in parameters:
+    if "trainer" not in model.get_params(deep=False):
         model.fit(prepared)
         return
-    folder = output.resumable / fingerprint(run.settings.as_config())
+    folder = _training_folder(run, output)
     if any(folder.rglob("*.ckpt")):
         run.terminal.progress("Resuming from the checkpoint of an interrupted run")
-    with env_override({_FOLDER_VARIABLE: str(folder)}):
-        _fit_in(folder, model, prepared)
+    if run.is_distributed:
+        count = rank_and_world_size(run.settings.as_config(), run.device)[1]
+        run.terminal.progress(
+            f"Training in {count} processes"
+            if count > 1
+            else "Training in one process: trainer.devices=N starts more"
+        )
+    _fit_in(folder, run, model, prepared)
     if folder.exists():
         shutil.copytree(folder, output.staged / "training")
-    # The refits for the evidence run in this process alone, and the saved model holds no path.
-    trainer = parameters["trainer"] or {}
-    model.set_params(trainer={name: trainer[name] for name in trainer if name not in _DDP_ARGUMENTS} or None)
 
 
 def is_secondary_rank(run: Run) -> bool:
     """Whether this is a DDP process other than rank 0."""
-    if "strategy" not in run.settings.trainer:
-        return False
-    from pytorch_lightning.utilities import rank_zero_only
-
-    return bool(getattr(rank_zero_only, "rank", 0))
+    return run.is_distributed and rank_and_world_size(run.settings.as_config(), run.device)[0] > 0
 
 
-def train_on_secondary_rank(run: Run, model: Estimator) -> None:
+def train_on_secondary_rank(run: Run, model: Estimator, output: Output) -> None:
     """Take this rank's share of the training, and write nothing."""
-    # Under srun or torchrun, rank 0 did not start this process, and so did not set the variable.
-    folder = run.folder() / RESUMABLE / fingerprint(run.settings.as_config())
+    output.check()  # if rank 0 refuses the folder, this rank would wait for it in vain
     cohort = read_data(replace(run, terminal=Terminal(quiet=True)))
-    _fit_in(Path(os.environ.get(_FOLDER_VARIABLE, folder)), model, cohort)
+    _fit_in(_training_folder(run, output), run, model, cohort)
 
 
-def _fit_in(folder: Path, model: Estimator, patients: Cohort | Prepared) -> None:
-    trainer = model.get_params(deep=False)["trainer"] or {}
-    model.set_params(trainer={**trainer, "default_root_dir": str(folder)}).fit(patients)
+def _training_folder(run: Run, output: Output) -> Path:
+    return output.resumable / fingerprint(run.settings.as_config())
+
+
+def _fit_in(folder: Path, run: Run, model: Estimator, patients: Cohort | Prepared) -> None:
+    arguments = trainer_arguments(run.settings.as_config(), folder)
+    model.set_params(trainer={**arguments, "default_root_dir": str(folder)}).fit(patients)
+    model.set_params(trainer=for_refits(arguments))

@@ -1,6 +1,6 @@
 """What every estimator shares: preparing a cohort, the device, the seed, its own description and saving."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any, ClassVar, Self
 
@@ -16,7 +16,7 @@ from stratify.data.prepare.features import MIN_OVERLAP
 from stratify.data.prepare.prepared import Prepared
 from stratify.data.prepare.preprocessor import Preprocessor
 from stratify.data.wording import count, examples
-from stratify.devices import resolve_device
+from stratify.devices import full_precision, resolve_device
 from stratify.errors import InputError
 from stratify.functional.sampling import seeded_generator
 from stratify.methods.centroids import Centroids
@@ -40,6 +40,9 @@ class Estimator(BaseEstimator):
     adjust: Sequence[str] = ()
     random_state: int | None = 0
     device: str = "auto"
+    trainer: Mapping[str, Any] | None = (
+        None  # arguments of Lightning's Trainer, whose `devices` give a rank its GPU
+    )
 
     preprocessor_: Preprocessor
     notes_: list[str]  # what the user should know about the fit
@@ -54,6 +57,7 @@ class Estimator(BaseEstimator):
         self.random_state = random_state
         self.device = device
 
+    @full_precision()
     def fit(self, data: Any, y: None = None) -> Self:
         """Fit on a `Cohort`, a dict of tables with patients in rows, an AnnData or a MuData."""
         refuse_y(y)
@@ -71,9 +75,10 @@ class Estimator(BaseEstimator):
         self.__dict__ = kept | vars(fitted)
         return self
 
+    @full_precision()
     def prepare_training(self, data: Any) -> Prepared:
         """Learn the preparation from these patients. `fit` takes the result, and does not prepare it again."""
-        device, preprocessor = resolve_device(self.device), self.make_preprocessor()
+        device, preprocessor = resolve_device(self.device, self.trainer), self.make_preprocessor()
         cohort = data.cohort if isinstance(data, Prepared) else as_cohort(data)
         refuse_outcome_values(cohort)
         if not isinstance(data, Prepared):
@@ -83,6 +88,7 @@ class Estimator(BaseEstimator):
             data, argument_attributes(data.preprocessor) == argument_attributes(preprocessor), device
         )
 
+    @full_precision()
     def prepare(self, data: Any, *, drop_unusable: bool = False, **options: Any) -> Prepared:
         """New patients as the model sees them. Every prediction takes the result in place of a cohort.
 
@@ -109,6 +115,7 @@ class Estimator(BaseEstimator):
         if any(prepared.measured[name].float().mean() < MIN_OVERLAP for name in prepared.tables):
             raise prepared.too_few_features("This model needs half of each omic's features.")
 
+    @full_precision()
     def unusual(self, prepared: Prepared) -> Tensor:
         """(m,) flags of the patients who are unlike those of the fit."""
         return self.novelty_(

@@ -19,6 +19,8 @@ def global_state_kept(device: torch.device | None = None) -> Iterator[None]:
     """Restore warning filters, the environment, random state, signal handlers and torch's settings."""
     gpus = [device] if device is not None and device.type == "cuda" else []
     with warnings.catch_warnings(), torch.random.fork_rng(gpus), ExitStack() as undo:
+        for gpu in gpus:  # Lightning makes its GPU the current one
+            undo.enter_context(torch.cuda.device(gpu))
         undo.callback(random.setstate, random.getstate())
         undo.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
         undo.callback(_set_environment, dict(os.environ))

@@ -21,7 +21,7 @@ from pytorch_lightning.utilities.exceptions import SIGTERMException
 from torch import distributed
 
 from stratify.errors import InputError
-from stratify.ranks import current_launch
+from stratify.ranks import current_launch, listed_devices
 from stratify.training.global_state import global_state_kept
 
 LOG_LEVELS = {
@@ -75,8 +75,9 @@ def _processes(device: torch.device, options: dict[str, Any]) -> dict[str, Any]:
     Lightning takes every Slurm job for one that srun started, so it is not left to guess.
     """
     strategy, plugins = options["strategy"], _as_list(options.get("plugins"))
-    own_device = 1 if device.index is None or device.type == "cpu" else [device.index]
-    devices, n_nodes = options.get("devices", own_device), options.get("num_nodes", 1)
+    devices, n_nodes = options.get("devices", 1), options.get("num_nodes", 1)
+    if devices == 1 and device.type != "cpu" and device.index is not None:
+        devices = [device.index]
     environments = [*plugins, getattr(strategy, "cluster_environment", None)]
     if any(isinstance(one, ClusterEnvironment) for one in environments):
         return {"devices": devices}
@@ -104,10 +105,8 @@ def _processes(device: torch.device, options: dict[str, Any]) -> dict[str, Any]:
 
 def _count(devices: Any) -> int | None:
     """The number that Lightning's `devices` stands for, or None for "all"."""
-    if isinstance(devices, str) and "," in devices:
-        devices = devices.rstrip(",").split(",")
-    if isinstance(devices, list | tuple):
-        return len(devices)
+    if (listed := listed_devices(devices)) is not None:
+        return len(listed)
     return int(devices) if str(devices).isdigit() else None
 
 

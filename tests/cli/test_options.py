@@ -51,7 +51,9 @@ def test_every_task_config_names_itself_and_has_a_type_for_each_option(task):
     settings = settings_of(f"task={task}")
     assert settings.task == task
     assert set(settings.extra) == (
-        {"method", "k", "seed", "evidence", "names", "patients"} if task == "inspect" else set()
+        {"method", "k", "seed", "evidence", "names", "patients", "report", "logger", "callbacks"}
+        if task == "inspect"
+        else set()
     )
 
 
@@ -219,5 +221,5 @@ def test_a_mistake_gets_one_message_and_leaves_nothing(cli, words, message):
 
 
 def test_trainer_gpu_is_refused_without_one(cli, monkeypatch):
-    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+    monkeypatch.setattr("torch.cuda.device_count", lambda: 0)
     assert "finds no GPU" in cli.error("trainer=gpu")

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -107,3 +108,33 @@ def test_the_default_folder_is_never_one_in_use(tmp_path, monkeypatch):
 def test_json_is_strict(tmp_path):
     write_json(tmp_path / "m.json", {"p": float("nan"), "hr": [np.float32("inf"), np.int64(2)], 3: np.True_})
     assert json.loads((tmp_path / "m.json").read_text()) == {"p": None, "hr": [None, 2], "3": True}
+
+
+def test_a_lock_that_cannot_be_deleted_while_open_as_on_windows_fails_no_run(tmp_path, monkeypatch):
+    def unlink(path, unlink=Path.unlink, **options):
+        if path.name == "lock":
+            raise PermissionError(13, "The file is being used by another process", str(path))
+        unlink(path, **options)
+
+    monkeypatch.setattr(Path, "unlink", unlink)
+    for text in "12":
+        publish(tmp_path / "out", {"metrics.json": text}, overwrite=True)
+        assert (tmp_path / "out/metrics.json").read_text() == text
+
+
+def test_a_run_that_opened_the_lock_as_it_was_deleted_does_not_join_the_next(tmp_path, monkeypatch):
+    fcntl = pytest.importorskip("fcntl")
+    first, late, third = (Output(tmp_path / "out", names=NAMES, overwrite=False) for _ in range(3))
+
+    def hand_over_and_lock(*arguments, flock=fcntl.flock):
+        monkeypatch.setattr(fcntl, "flock", flock)
+        first.__exit__(None, None, None)
+        third.__enter__()
+        flock(*arguments)
+
+    first.__enter__()
+    monkeypatch.setattr(fcntl, "flock", hand_over_and_lock)
+    with pytest.raises(InputError, match="Another run"), late:
+        pass
+    assert third.staged.is_dir()
+    third.__exit__(None, None, None)

@@ -142,6 +142,6 @@ def test_what_it_cannot_take_is_refused(cli, words, message):
 
 
 def test_a_class_that_would_take_the_gpu_refuses_trainer_cpu(cli, monkeypatch):
-    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    monkeypatch.setattr("stratify.devices._try_gpu", lambda *_: [])
     monkeypatch.setattr("torch.cuda.device_count", lambda: 1)
     assert "no parameter device" in cli.error("method=bare", "trainer=cpu")

@@ -18,7 +18,7 @@ from hydra.types import HydraContext
 from omegaconf import DictConfig
 
 from stratify.cli.failures import describe_failure, quiet_libraries
-from stratify.cli.jobs.resources import DevicePool, choose_device, make_pool
+from stratify.cli.jobs.resources import DevicePool, make_pool, own_device
 from stratify.cli.output import write_json
 from stratify.cli.settings.options import quoted
 from stratify.cli.settings.schema import Config
@@ -37,6 +37,7 @@ class _JobFiles:
     """The files through which jobs on any machine get their config and report back.
 
     Job N has N.config from the start, N.lock while it runs, N.started once it has begun and N.ended at its end.
+    N.note says why it could not use its GPU.
     """
 
     folder: Path
@@ -86,6 +87,7 @@ def launch(
         plugin = Plugins.instance().instantiate_launcher(context, run_job, config)
         with _showing_progress(files, list(jobs), terminal):
             _launch_all(plugin, files, len(jobs))
+    terminal.notes(files.read(job, "note") for job in range(len(jobs)) if files.has(job, "note"))
     return {name: files.read(number, "ended") for number, name in enumerate(jobs)}
 
 
@@ -145,12 +147,16 @@ def _run_job(
             return
         files.path(task.job, "started").touch()
         config = files.read(task.job, "config")
-        accelerator = config["trainer"]["accelerator"]
         try:
-            with chdir(directory), quiet_libraries(), pool.use() if pool else nullcontext() as leased:
-                error = work(
-                    config, leased if leased and accelerator != "cpu" else choose_device(accelerator)
-                )
+            with (
+                chdir(directory),
+                quiet_libraries(),
+                pool.use() if pool else nullcontext() as leased,
+                own_device(config["trainer"], leased) as (device, note),
+            ):
+                if note is not None:
+                    write_json(files.path(task.job, "note"), note)
+                error = work(config, device)
         except Exception as failure:
             error = describe_failure(failure)
         write_json(files.path(task.job, "ended"), error)

@@ -9,19 +9,23 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from stratify.cli.settings.schema import Config
 from stratify.errors import InputError
 
 _POLL_SECONDS = 0.1
 
 
-def choose_device(accelerator: str) -> str:
+@contextmanager
+def own_device(trainer: Config, leased: str | None = None) -> Iterator[tuple[str, str | None]]:
+    """A run's device, which is current inside the block, and the note if its GPU did not work."""
     import torch
 
-    if accelerator == "gpu" and not torch.cuda.is_available():
-        raise InputError(
-            "trainer=gpu, but PyTorch finds no GPU. Use trainer=cpu, or install a CUDA build of PyTorch."
-        )
-    return "cuda" if accelerator != "cpu" and torch.cuda.is_available() else "cpu"
+    from stratify.devices import full_precision, try_device
+
+    name = "cpu" if leased == "cpu" else trainer["accelerator"]
+    device, note = try_device(name, trainer, gpu=torch.device(leased or "cpu").index)
+    with torch.cuda.device(device) if device.type == "cuda" else nullcontext(), full_precision():
+        yield str(device), note
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,7 @@ class DevicePool:
 
     @contextmanager
     def use(self) -> Iterator[str]:
-        """Lease a slot, and confine this process to its device and its share of the threads."""
+        """Lease a slot, and confine this process to its share of the threads."""
         with self.lease() as device:
             # submitit's local mode hides all GPUs from a job. They are shown again before torch looks.
             if self.visible_gpus is not None:
@@ -66,8 +70,7 @@ class DevicePool:
             before = torch.get_num_threads()
             torch.set_num_threads(self.threads)
             try:
-                on_device = nullcontext() if device == "cpu" else torch.cuda.device(device)
-                with threadpool_limits(self.threads), on_device:
+                with threadpool_limits(self.threads):
                     yield device
             finally:
                 torch.set_num_threads(before)
@@ -86,7 +89,11 @@ def make_pool(
     count = torch.cuda.device_count()
     if gpus is not None and not (gpus and all(gpu in range(count) for gpu in gpus)):
         raise InputError(f"gpus={gpus}, but PyTorch finds {count} GPUs. They are numbered from 0.")
-    if choose_device(accelerator) == "cpu":
+    if accelerator == "gpu" and not count:
+        raise InputError(
+            "trainer=gpu, but PyTorch finds no GPU. Use trainer=cpu, or install a CUDA build of PyTorch."
+        )
+    if accelerator == "cpu" or not count:  # each job tries its own GPU, and this process none
         devices, visible = ["cpu"] * (at_once or cpu_count()), None
     else:
         devices = [f"cuda:{gpu}" for gpu in gpus or range(count)][:at_once]

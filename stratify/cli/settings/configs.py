@@ -19,6 +19,7 @@ from stratify.cli.settings.validation import MAPPINGS, unknown_option
 from stratify.errors import InputError
 
 GROUPS = ("task", "method", "data", "trainer", "experiment")
+_OPTIONAL_GROUPS = ("logger", "callbacks")  # of task=fit; each takes one name or a list
 _HYDRA_KEY = re.compile(r"[\w.@/-]+", flags=re.ASCII)
 _GROUP_NAME = re.compile(r"\w+(/\w+)*")  # such as method, or method/kernel
 _EARLIER_RUN = "_earlier_run_"  # its name in Hydra's config store
@@ -131,8 +132,10 @@ def _with_values(config: Config | DictConfig, values: Iterable[tuple[str, Any]])
 
 def _single_choice(option: Option) -> Option:
     """Our groups take one name, and no +: they are in the defaults list, where Hydra would refuse that."""
-    if option.name not in GROUPS or option.prefix == "~":
+    if option.name not in (*GROUPS, *_OPTIONAL_GROUPS) or option.prefix == "~":
         return option
+    if option.name in _OPTIONAL_GROUPS and isinstance(option.value, list | None):
+        return Option(option.name, option.text if option.value else "[]")
     return Option(option.name, option.text if isinstance(option.value, str) else quoted(str(option.text)))
 
 
@@ -167,13 +170,14 @@ def _to_repeat(run: Config, groups: Sequence[Option]) -> Config:
     # Permission to replace results was given for that run, and does not carry over.
     config: Config = {**run, "overwrite": False, "defaults": ["_self_"]}
     for group in (group for group in groups if group.name != "hydra/sweeper"):
-        if not isinstance(run.get(group.name), dict):
+        is_optional = group.name in _OPTIONAL_GROUPS and run.get("task") == "fit"
+        if not (is_optional or isinstance(run.get(group.name), dict)):
             raise InputError(
                 f"A repeated run of task={run.get('task')} cannot take {group}. Leave out --config-path to "
                 "start a new one."
             )
         kept = COMMON_DATA_OPTIONS if group.name == "data" else ()
-        config[group.name] = {name: value for name, value in run[group.name].items() if name in kept}
+        config[group.name] = {name: run[group.name][name] for name in kept if name in run[group.name]}
         config["defaults"].append({group.name: None})
     return config
 

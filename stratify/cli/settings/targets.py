@@ -46,8 +46,20 @@ def build_targets(value: Any, option: str) -> Any:
         return value
     if "_target_" not in value:
         return {key: build_targets(item, f"{option}.{key}") for key, item in value.items()}
-    locate(value["_target_"])
     try:
-        return instantiate(value, _convert_="all")
+        return instantiate(_located(value), _convert_="all")
     except InstantiationException as error:
         raise InputError(f"{option}: cannot make a {value['_target_']}: {error.__cause__ or error}") from None
+
+
+def _located(value: Any) -> Any:
+    """The value, once each `_target_` in it is found. An optimiser or a scheduler is always made later, by the fit."""
+    if isinstance(value, list):
+        return [_located(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    from torch.optim import Optimizer, lr_scheduler
+
+    kind = locate(value["_target_"]) if "_target_" in value else None
+    is_partial = isinstance(kind, type) and issubclass(kind, Optimizer | lr_scheduler.LRScheduler)
+    return {key: _located(item) for key, item in value.items()} | ({"_partial_": True} if is_partial else {})

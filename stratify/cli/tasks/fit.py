@@ -1,6 +1,6 @@
 """task=fit: find subtypes, learn known ones or fit a risk model; weigh the evidence, and save the model."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
@@ -38,6 +38,8 @@ class TaskSettings(EvidenceSettings):
     method: dict[str, Any]  # name, _target_ and parameters of the class
     k: int | str
     patients: bool = False
+    logger: Any = field(default_factory=dict)
+    callbacks: Any = field(default_factory=dict)
 
     def run_name(self) -> str:
         return str(self.method["name"])
@@ -48,10 +50,11 @@ def run_task(run: Run[TaskSettings]) -> dict[str, Any]:
     run = replace(run, settings=replace(run.settings, method=with_all_parameters(run.settings.method, model)))
     if run.settings.names is not None and isinstance(k := nameable(model).n_clusters, int):
         new_names(range(1, k + 1), run.settings.names)  # so that a mistake shows before a long fit
+    output = run.output([*OUTPUT_NAMES, "model", "training"])
     if is_secondary_rank(run):
-        train_on_secondary_rank(run, model)
+        train_on_secondary_rank(run, model, output)
         return {}
-    with run.output([*OUTPUT_NAMES, "model", "training"]) as output:
+    with output:
         cohort = read_data(run)
         if isinstance(model, Subtyper):
             metrics, notes = _find_subtypes(run, output, model, cohort)
