@@ -4,19 +4,18 @@ python scripts/classifier_accuracy.py labels|held_out|unusual|size, with the coh
 """
 
 import argparse
-import os
 import tempfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from cohorts import LABELLED, known_k, labels_of, read
 from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import StratifiedKFold
 
 import stratify
-from stratify.data import datasets
 from stratify.data.cohort import Cohort
 from stratify.evaluation.statistics.classification import calibration_bins, calibration_error
 from stratify.methods.cross_fitting import cross_fit, screened
@@ -29,16 +28,6 @@ CLASSIFIED = [
     "stomach_acrg",
     *(f"tcga_{name}" for name in TCGA),
 ]
-CLUSTERED = ["acc", "esca", "sarc", "thym", "uvm", "brca_jive", "kidney"]
-
-
-def read(name: str, folder: str = "cohorts") -> Cohort:
-    return stratify.read_cohort(Path(os.environ["STRATIFY_SHARED"], folder, name))
-
-
-def labels_of(cohort: Cohort) -> pd.Series:
-    assert cohort.clinical is not None
-    return cohort.clinical["label"].dropna()
 
 
 def out_of_fold(cohort: Cohort, labels: pd.Series, panel: int | None) -> tuple[float, float]:
@@ -58,7 +47,7 @@ def out_of_fold(cohort: Cohort, labels: pd.Series, panel: int | None) -> tuple[f
 def known_labels() -> pd.DataFrame:
     rows = {}
     for name in CLASSIFIED:
-        labels = labels_of(cohort := read(name, "benchmark"))
+        labels = labels_of(cohort := read(name))
         labels = labels[labels.map(labels.value_counts()) >= 10]
         shuffled = labels.sample(frac=1, random_state=0).set_axis(labels.index)
         scores = [out_of_fold(cohort, *case) for case in [(labels, None), (labels, 50), (shuffled, None)]]
@@ -69,7 +58,7 @@ def known_labels() -> pd.DataFrame:
 
 def agreement(cohort: Cohort, method: Any, draws: int) -> float:
     """The share of a held-out fifth of the patients who get the subtype that the full fit gives them."""
-    k, rng, shares = min(labels_of(cohort).nunique(), 5), np.random.default_rng(0), []
+    k, rng, shares = known_k(cohort), np.random.default_rng(0), []
     full = method(k).fit_predict(cohort)
     for _ in range(draws):
         new = cohort.patients[rng.permutation(len(cohort))[: len(cohort) // 5]]
@@ -88,7 +77,7 @@ def held_out() -> pd.DataFrame:
             "icluf": agreement(cohort, stratify.ICluF, draws),
         }
 
-    table = with_mean(pd.DataFrame({name: row(name, 20) for name in CLUSTERED}).T)
+    table = with_mean(pd.DataFrame({name: row(name, 20) for name in LABELLED}).T)
     table.loc["amlsg"] = row("amlsg", 8)
     return table
 
@@ -106,7 +95,7 @@ def unusual() -> pd.DataFrame:
 
 def size() -> pd.DataFrame:
     """The megabytes of saved models of BRCA."""
-    cohort, rows = datasets.load_brca(), {}
+    cohort, rows = read("brca"), {}
     for model in (stratify.Stratifier(), stratify.Stratifier(5), stratify.SubtypeClassifier()):
         for n in (200, len(cohort)):
             with tempfile.TemporaryDirectory() as folder:

@@ -4,45 +4,35 @@ python scripts/evidence_accuracy.py gradients|other_labels|gaps|pathways [--seed
 """
 
 import argparse
-import os
 import runpy
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from cohorts import labels_of, read, shared_folder
+from gradients import GRADIENTS
 from sklearn.cluster import AgglomerativeClustering, KMeans
 
 import stratify
 from stratify.data.cohort import Cohort
-from stratify.data.datasets import load_brca
 from stratify.data.io.gene_sets import set_title
 from stratify.data.prepare.prepared import Prepared
 from stratify.data.prepare.preprocessor import Preprocessor
-from stratify.data.synthetic import make_cohort
 from stratify.evaluation.analyses.subtyping.gaps import Gaps
 from stratify.evaluation.analyses.subtyping.pathways import LEVEL, Pathways
 from stratify.evaluation.analyses.subtyping.study import SubtypeStudy
 from stratify.evaluation.subtypes import EvidenceOptions, make_study
-from stratify.evaluation.summary import align_labels, known_labels
+from stratify.evaluation.summary import align_labels
 from stratify.methods.subtyping.space import Space
 
 WITH_GROUPS = ["esca", "kidney", "uvm", "brca_jive", "medulloblastoma_kool", "tcga_gbmlgg", "demo"]
 WITH_PATHWAYS = {"brca": "Basal", "stomach_acrg": "MSS/EMT", "tcga_stad": "EBV"}
 
 
-def read(name: str) -> Cohort:
-    if name in ("brca", "demo"):
-        return load_brca() if name == "brca" else make_cohort()
-    return stratify.read_cohort(
-        next(Path(os.environ["STRATIFY_SHARED"]).glob(f"[bc]*/{name}/clinical.tsv")).parent
-    )
-
-
 def kinds() -> dict[str, Callable]:
     """The generators of cohorts without subtypes."""
-    shared = runpy.run_path(str(Path(os.environ["STRATIFY_SHARED"], "continua.py")))["KINDS"]
-    return shared | runpy.run_path(str(Path(__file__).with_name("gradients.py")))["GRADIENTS"]
+    shared = runpy.run_path(str(shared_folder() / "continua.py"))["KINDS"]
+    return shared | GRADIENTS
 
 
 def study(prepared: Prepared, labels: object) -> SubtypeStudy:
@@ -106,8 +96,7 @@ def pathways(seeds: int) -> pd.DataFrame:
     """The top sets of a published subtype, and in how many shuffles of the labels any set is significant."""
     rows, rng = {}, np.random.default_rng(0)
     for name, subtype in WITH_PATHWAYS.items():
-        labels = known_labels(cohort := read(name))
-        assert labels is not None
+        labels = labels_of(cohort := read(name))
         prepared = Preprocessor().fit_transform(cohort.select(labels.index))
         shuffles = [rng.permutation(labels) for _ in range(seeds)]
         real, *shuffled = (

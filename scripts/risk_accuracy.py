@@ -5,7 +5,6 @@ python scripts/risk_accuracy.py [reference | further | others | amlsg | panel | 
 
 import argparse
 import os
-import sys
 import threading
 import warnings
 from collections.abc import Iterator
@@ -19,6 +18,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import torch
+from cohorts import shared_folder
 from sklearn.model_selection import StratifiedShuffleSplit
 
 import stratify
@@ -254,11 +254,7 @@ def main() -> None:
     parser.add_argument("--methods", nargs="+", default=["scfa", "cox"], choices=["scfa", "cox", "coxnet"])
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    if not os.environ.get("STRATIFY_SHARED"):
-        sys.exit(
-            "Set STRATIFY_SHARED to the folder that holds cohorts/, benchmark/, reference/ and upstream/."
-        )
-    shared = Path(os.environ["STRATIFY_SHARED"])
+    shared = shared_folder()
     if arguments.part in (*GAINS, "shuffles"):
         with mirror(shared / "upstream"):
             is_coverage = arguments.part == "shuffles"

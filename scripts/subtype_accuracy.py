@@ -3,38 +3,23 @@
 python scripts/subtype_accuracy.py, with the cohorts in $STRATIFY_SHARED/cohorts.
 """
 
-import os
 from itertools import combinations
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from cohorts import LABELLED, known_k, labels_of, read
 from sklearn.metrics import adjusted_rand_score
 
 import stratify
 from stratify.data.cohort import Cohort
 
-LABELLED = ["acc", "esca", "sarc", "thym", "uvm", "brca_jive", "kidney"]
 DRAWS = 30
 
 
-def read(name: str) -> Cohort:
-    return stratify.read_cohort(Path(os.environ["STRATIFY_SHARED"], "cohorts", name))
-
-
-def known_labels(cohort: Cohort) -> pd.Series:
-    assert cohort.clinical is not None
-    return cohort.clinical["label"].dropna()
-
-
 def ari(cohort: Cohort, labels: pd.Series) -> float:
-    known = known_labels(cohort)
+    known = labels_of(cohort)
     return adjusted_rand_score(known, labels[known.index])
-
-
-def known_k(cohort: Cohort) -> int:
-    return min(known_labels(cohort).nunique(), 5)
 
 
 def robustness() -> pd.DataFrame:

@@ -4,19 +4,16 @@ python scripts/transfer_accuracy.py [pairs | halves | stops]
 """
 
 import argparse
-import os
 from collections.abc import Callable, Iterator
-from functools import cache
 from itertools import permutations
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from cohorts import folders, read
 
 import stratify
 from stratify.data.cohort import Cohort
-from stratify.data.datasets import load_brca
 from stratify.data.prepare.preprocessor import Preprocessor
 from stratify.errors import InputError
 from stratify.evaluation.analyses.subtyping.replication import Replication
@@ -44,21 +41,6 @@ HALVED = (
     "tcga_thca",
 )
 MIN_SUBTYPE, MAX_NEW, SHUFFLES = 15, 100, 3
-
-
-def folders() -> dict[str, Path]:
-    shared = Path(os.environ["STRATIFY_SHARED"])
-    return {
-        path.name: path
-        for part in ("cohorts", "benchmark")
-        for path in sorted((shared / part).iterdir())
-        if path.is_dir()
-    }
-
-
-@cache
-def read(name: str) -> Cohort:
-    return load_brca() if name == "brca" else stratify.read_cohort(folders()[name])
 
 
 def is_refused(prepare: Callable[..., object], cohort: Cohort, **options: Any) -> bool:
