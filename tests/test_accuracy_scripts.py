@@ -15,11 +15,6 @@ def cohort():
     return make_cohort(100, 2, n_features=(30, 20), separation=2)
 
 
-@pytest.fixture(autouse=True)
-def beside_the_scripts(monkeypatch):
-    monkeypatch.syspath_prepend(SCRIPTS)
-
-
 def script(name):
     return runpy.run_path(str(SCRIPTS / f"{name}_accuracy.py"))
 
