@@ -18,6 +18,7 @@ from stratify.data.cohort import Cohort
 from stratify.evaluation.options import EvidenceOptions
 from stratify.evaluation.statistics.association import adjust_p
 from stratify.evaluation.text import format_p
+from stratify.functional.cox_path import cox_path
 from stratify.functional.logrank import FIRST_ROUND, LogRank, logrank_test
 
 # Each fold's patients helped to label the other folds, so the folds' scores are correlated in pairs.
@@ -28,6 +29,7 @@ SHUFFLED_PATIENTS = 2000
 MANY_EVENTS = 50  # with this many expected in both groups of a pair, the asymptotic test is accurate
 MAX_COX_PATIENTS = 20_000
 MAX_STANDARD_ERROR = 5.0  # beyond it a coefficient is running off to infinity
+NEGLIGIBLE_PENALTY = 1e-9  # keeps the Hessian invertible when that happens
 Z_95 = float(special.ndtri(0.975))
 LIFELINES_PAPER = (
     "Davidson-Pilon C (2019). lifelines: survival analysis in Python. Journal of Open Source Software 4:1317. "
@@ -191,15 +193,26 @@ def fit_cox(
     frame[["time", "event"]] = outcome[["time", "event"]].to_numpy(float)
     if stratified := strata is not None and strata.any():
         frame["stratum"] = strata
-    # The negligible penalty keeps the Hessian invertible when one coefficient runs off to infinity.
-    fitter = CoxPHFitter(penalizer=1e-9, strata="stratum" if stratified else None)
+    fitter = CoxPHFitter(penalizer=NEGLIGIBLE_PENALTY, strata="stratum" if stratified else None)
+    start, precision = _near_solution(outcome, design, strata), {"precision": 1e-10, "r_precision": 1e-13}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # that case shows in the standard error
         try:
-            fitter.fit(frame, "time", "event", fit_options={"precision": 1e-10, "r_precision": 1e-13})
+            fitter.fit(frame, "time", "event", initial_point=start, fit_options=precision)
         except ConvergenceError:
             return np.full(design.shape[1], np.nan), np.full(design.shape[1], np.nan)
     return fitter.params_.to_numpy(), fitter.standard_errors_.to_numpy()
+
+
+def _near_solution(outcome: pd.DataFrame, design: np.ndarray, strata: np.ndarray | None) -> np.ndarray:
+    """The (p,) coefficients per standard deviation. Each of lifelines' own steps loops over the patients."""
+    standardized = torch.tensor(design / design.std(0, ddof=1))
+    follow_up = (
+        torch.tensor(outcome[name].to_numpy(kind)) for name, kind in (("time", float), ("event", bool))
+    )
+    blocks = None if strata is None else torch.tensor(strata)
+    penalty = standardized.new_tensor([NEGLIGIBLE_PENALTY])
+    return cox_path(standardized, *follow_up, penalty, l1_ratio=0, ties="efron", strata=blocks)[0].numpy()
 
 
 def describe_groups(outcome: pd.DataFrame, test: LogRank) -> pd.DataFrame:
