@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from stratify.functional.distances import unit_rows
+from stratify.functional.distances import row_products, unit_rows
 
 POWER_ITERATIONS = 4
 SPARE_COMPONENTS = 16
@@ -26,12 +26,18 @@ def principal_axes(x: Tensor, n_axes: int, *, generator: torch.Generator) -> Ten
     """
     width = min(n_axes + SPARE_COMPONENTS, x.shape[1])
     if width < len(x):
-        axes = torch.randn(x.shape[1], width, generator=generator, device="cpu").to(x)
+        axes = torch.randn(x.shape[1], width, generator=generator, device="cpu").to(x).mT
         for _ in range(POWER_ITERATIONS):
-            axes = torch.linalg.qr(x.mT @ torch.linalg.qr(x @ axes).Q).Q
-        x = torch.linalg.qr(x @ axes).Q.mT @ x
+            # To orthonormalise once a round is enough, and it costs least on the shorter side.
+            scores = row_products(axes, x)
+            axes = _orthonormal(scores) @ x if len(x) <= x.shape[1] else _orthonormal(scores @ x)
+        x = _orthonormal(row_products(axes, x)) @ x
     precise = x.double()
     values, vectors = torch.linalg.eigh(precise @ precise.mT)
     values, vectors = values.flip(0), vectors.flip(1)
     m = min(n_axes, int((values > 1e-9 * values[0]).sum()))
     return (precise.mT @ (vectors[:, :m] * values[:m].rsqrt())).to(x)
+
+
+def _orthonormal(rows: Tensor) -> Tensor:
+    return torch.linalg.qr(rows.mT).Q.mT
