@@ -12,17 +12,23 @@ from stratify.functional.graphs import scale_both_sides
 _DIRECT_SIZE = 128  # up to here, a full decomposition is the faster way
 _SPARE_VECTORS = 6  # they widen the gap that sets the speed of convergence
 _FILTER_DEGREE = 6
+_SEMIDEFINITE_DEGREE = 2  # its filter is far steeper, and more would drown the lesser vectors in rounding
 _MAX_ROUNDS = 40
 
 
 def top_eigenvectors(
-    matrix: Tensor, k: int, *, start: Tensor | None = None, tolerance: float | None = None
+    matrix: Tensor,
+    k: int,
+    *,
+    start: Tensor | None = None,
+    tolerance: float | None = None,
+    semidefinite: bool = False,
 ) -> tuple[Tensor, Tensor]:
     """The k largest eigenvalues (..., k) of symmetric (..., n, n), largest first, and vectors (..., n, k).
 
     The gradient stays finite at repeated eigenvalues. See `leading_subspace` for the other arguments.
     """
-    values, basis = leading_subspace(matrix, k, start=start, tolerance=tolerance)
+    values, basis = leading_subspace(matrix, k, start=start, tolerance=tolerance, semidefinite=semidefinite)
     return differentiable_eigenpairs(matrix, values[..., :k], basis[..., :k])
 
 
@@ -52,12 +58,14 @@ def leading_subspace(
     start: Tensor | None = None,
     tolerance: float | None = None,
     factors: Tensor | None = None,
+    semidefinite: bool = False,
 ) -> tuple[Tensor, Tensor]:
     """Values (..., b) and vectors (..., n, b), of which the first k are eigenpairs and the rest are spare.
 
     Large matrices use subspace iteration with a Chebyshev filter, until the residuals are under `tolerance`
     times the matrix's norm; 0 asks for a full decomposition. The vectors that a call returned are a good
     `start` for a similar matrix. With (..., n) `factors` that give it norm 1, diag(f) M diag(f) is decomposed.
+    A matrix that is known to be `semidefinite`, as a Gram matrix is, takes a fraction of the products.
     """
     n = matrix.shape[-1]
     width = min(k + _SPARE_VECTORS + k // 4, n)
@@ -72,7 +80,12 @@ def leading_subspace(
             else:
                 norm, scaling = matrix.new_ones(()), factors.to(matrix.dtype)
             found = _iterate(
-                matrix, scaling.unsqueeze(-2), k, _starting_rows(matrix, width, start), tolerance
+                matrix,
+                scaling.unsqueeze(-2),
+                k,
+                _starting_rows(matrix, width, start),
+                tolerance,
+                semidefinite,
             )
             if found is not None:
                 return found[0] * norm, found[1]
@@ -92,7 +105,7 @@ def _starting_rows(matrix: Tensor, width: int, start: Tensor | None) -> Tensor:
 
 
 def _iterate(
-    matrix: Tensor, scaling: Tensor, k: int, rows: Tensor, tolerance: float
+    matrix: Tensor, scaling: Tensor, k: int, rows: Tensor, tolerance: float, semidefinite: bool
 ) -> tuple[Tensor, Tensor] | None:
     """Solve the scaled matrix, whose norm is at most 1. Thin products are fastest with vectors as rows."""
 
@@ -113,11 +126,14 @@ def _iterate(
         # Damp the spectrum from its lower bound up to the last value found, and amplify what lies above.
         # Graphs rarely reach far below 0. If one does, its lowest vectors grow, and the bound follows them down.
         last = values[..., -1:, :]
-        lowest = torch.where(last < lowest * 0.7, -1, lowest)
-        radius = ((last - lowest) / 2).clamp_min(0.25)
-        middle = lowest + radius
+        if semidefinite:
+            middle = radius = (last / 2).clamp_min(tolerance)
+        else:
+            lowest = torch.where(last < lowest * 0.7, -1, lowest)
+            radius = ((last - lowest) / 2).clamp_min(0.25)
+            middle = lowest + radius
         previous, rows = rows, (images - middle * rows) / radius
-        for _ in range(_FILTER_DEGREE - 1):
+        for _ in range((_SEMIDEFINITE_DEGREE if semidefinite else _FILTER_DEGREE) - 1):
             shifted = torch.addcmul(multiply(rows), middle, rows, value=-1)
             previous, rows = rows, torch.addcdiv(-previous, shifted, radius, value=2)
     return None

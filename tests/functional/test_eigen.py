@@ -37,6 +37,22 @@ def test_large_negative_eigenvalues_do_not_mislead_the_solver(generator):
     np.testing.assert_allclose(top_eigenvectors(matrix, 6)[0], expected[:-7:-1], atol=1e-8)
 
 
+@pytest.mark.parametrize(
+    "spreads",
+    [torch.ones(60), torch.ones(4), torch.tensor([12.0, *[1] * 59])],
+    ids=["flat", "low rank", "one large"],
+)
+def test_a_gram_matrix_is_solved_without_a_full_decomposition(spreads, generator, monkeypatch):
+    x = torch.randn(300, len(spreads), generator=generator) * spreads
+    expected = np.linalg.eigvalsh((x @ x.T).double().numpy())[:-11:-1]
+    sizes = []
+    monkeypatch.setattr(eigen, "eigh", lambda m: sizes.append(m.shape[-1]) or torch.linalg.eigh(m))
+    values, vectors = top_eigenvectors(x @ x.T, 10, semidefinite=True)
+    assert max(sizes) < 300
+    np.testing.assert_allclose(values, expected, atol=1e-5 * expected[0])
+    np.testing.assert_allclose(x @ (x.T @ vectors), vectors * values, atol=1e-4 * expected[0])
+
+
 def test_gradcheck(generator):
     half = torch.randn(2, 7, 7, generator=generator, dtype=torch.float64, requires_grad=True)
     assert torch.autograd.gradcheck(lambda m: top_eigenvectors(m + m.mT, 3), [half])
