@@ -207,12 +207,10 @@ def fit_cox(
 def _near_solution(outcome: pd.DataFrame, design: np.ndarray, strata: np.ndarray | None) -> np.ndarray:
     """The (p,) coefficients per standard deviation. Each of lifelines' own steps loops over the patients."""
     standardized = torch.tensor(design / design.std(0, ddof=1))
-    follow_up = (
-        torch.tensor(outcome[name].to_numpy(kind)) for name, kind in (("time", float), ("event", bool))
-    )
+    time, event = torch.tensor(outcome["time"].to_numpy(float)), torch.tensor(outcome["event"].to_numpy(bool))
     blocks = None if strata is None else torch.tensor(strata)
     penalty = standardized.new_tensor([NEGLIGIBLE_PENALTY])
-    return cox_path(standardized, *follow_up, penalty, l1_ratio=0, ties="efron", strata=blocks)[0].numpy()
+    return cox_path(standardized, time, event, penalty, l1_ratio=0, ties="efron", strata=blocks)[0].numpy()
 
 
 def describe_groups(outcome: pd.DataFrame, test: LogRank) -> pd.DataFrame:
