@@ -12,6 +12,7 @@ from stratify.data.cohort import Cohort, as_cohort
 from stratify.data.datasets import BRCA_CAVEAT
 from stratify.data.prepare.prepared import Prepared
 from stratify.data.replicates import replicate_groups
+from stratify.devices import full_precision
 from stratify.errors import InputError, whole_number
 from stratify.evaluation.analyses.classification.accuracy import Accuracy
 from stratify.evaluation.analyses.classification.calibration import Calibration
@@ -43,6 +44,7 @@ class ClassifierEvidence(Evidence):
         return super().tables() | {"probabilities": self.probabilities.rename_axis("patient")}
 
 
+@full_precision()
 def evaluate_classifier(
     model: SubtypeClassifier,
     cohort: Any,

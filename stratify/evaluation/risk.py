@@ -17,6 +17,7 @@ from stratify.data.leaks import refuse_outcome_columns, refuse_outcome_values
 from stratify.data.prepare.prepared import Prepared
 from stratify.data.replicates import replicate_groups, replicate_notes
 from stratify.data.wording import count, examples
+from stratify.devices import full_precision
 from stratify.errors import InputError, whole_number
 from stratify.evaluation.analyses.risk.auc import TimeDependentAuc
 from stratify.evaluation.analyses.risk.decisions import DecisionCurves
@@ -99,6 +100,7 @@ def check_risk_options(cohort: Cohort, options: EvidenceOptions, model: RiskMode
     convert_times(options.times or (), (model and _unit_of_model(model)) or _unit_of_cohort(cohort))
 
 
+@full_precision()
 def evaluate_risk(
     model: RiskModel,
     cohort: Any,
@@ -149,6 +151,7 @@ def evaluate_risk(
     return _evidence(study, analyses, progress)
 
 
+@full_precision()
 def validate_risk(
     model: RiskModel,
     cohort: Any,
@@ -199,6 +202,7 @@ def validate_risk(
     return _evidence(study, analyses)
 
 
+@full_precision()
 def compare_omics(model: RiskModel, cohort: Any, *, n_splits: int = 20, seed: int = 0) -> pd.DataFrame:
     """The SCFA paper's protocol: each omic alone and all together, on the same random half splits.
 

@@ -17,6 +17,7 @@ from stratify.data.leaks import refuse_outcome_columns, refuse_outcome_values
 from stratify.data.prepare.prepared import Prepared
 from stratify.data.prepare.preprocessor import Preprocessor
 from stratify.data.wording import count, examples
+from stratify.devices import full_precision
 from stratify.errors import InputError
 from stratify.evaluation.analyses.classification.accuracy import Accuracy
 from stratify.evaluation.analyses.classification.calibration import Calibration
@@ -143,6 +144,7 @@ class SubtypeEvidence(Evidence):
         return found.by_prognosis if (found := self.result(Mutations)) else pd.DataFrame()
 
 
+@full_precision()
 def evaluate_subtypes(
     cohort: Any,
     labels: Any,

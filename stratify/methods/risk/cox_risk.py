@@ -11,6 +11,7 @@ from torch import Tensor
 from stratify.data.clinical.survival import Survival
 from stratify.data.prepare.prepared import Prepared
 from stratify.data.wording import count
+from stratify.devices import full_precision
 from stratify.errors import whole_number
 from stratify.functional.cox_path import event_folds
 from stratify.methods.citations import ONCOLNC_PAPER
@@ -119,6 +120,7 @@ class CoxRisk(RiskModel):
     def feature_effects(self) -> pd.DataFrame:
         return _strongest_first(self.coefficients_)
 
+    @full_precision()
     def formula(self) -> Formula:
         parts = self.preprocessor_, self.network_, self._covariates(), self.baseline_
         return Formula.of(*parts, self.risk_tertiles_, self.time_unit_)
@@ -151,6 +153,7 @@ class CoxRisk(RiskModel):
         return {"models": models}
 
     @torch.no_grad()
+    @full_precision()
     def explain(self, data: Any, top: int = 10, **options: Any) -> pd.DataFrame:
         """What moves each patient's log risk: the `top` features, the rest of each omic, and each covariate.
 

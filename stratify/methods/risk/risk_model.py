@@ -19,6 +19,7 @@ from stratify.data.prepare.features import MIN_OVERLAP
 from stratify.data.prepare.prepared import Prepared
 from stratify.data.replicates import replicate_notes, with_replicates
 from stratify.data.wording import count, examples
+from stratify.devices import full_precision
 from stratify.errors import InputError
 from stratify.functional.concordance import concordance_index
 from stratify.methods.estimator import Estimator, refuse_y
@@ -219,6 +220,7 @@ class RiskModel(Estimator):
         return saved
 
     @torch.no_grad()
+    @full_precision()
     def _checked_log_risk(self, prepared: Prepared, given: Tensor | None = None) -> Tensor:
         values = torch.as_tensor(
             self.log_risk(prepared) if given is None else given, device=prepared.present.device
