@@ -2,8 +2,10 @@
 
 import argparse
 import atexit
+import ctypes
 import gc
 import os
+import platform
 import signal
 import sys
 from collections.abc import Sequence
@@ -13,6 +15,8 @@ from typing import NoReturn
 from stratify import __version__
 from stratify.cli.failures import describe_failure, is_expected, quiet_libraries
 from stratify.errors import InputError
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 
 
 class _Parser(argparse.ArgumentParser):
@@ -27,6 +31,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line, and return its exit status. Without `argv`, the process is the command's own."""
     if argv is None:
         _collect_garbage_rarely()
+        _reuse_memory()
     parser = _Parser(prog="stratify", allow_abbrev=False)
     parser.add_argument("options", nargs="*")
     parser.add_argument("-m", "--multirun", action="store_true")
@@ -62,6 +67,14 @@ def _collect_garbage_rarely() -> None:
     """The libraries make a million lasting objects as they load. Searching them again and again takes seconds."""
     gc.set_threshold(100_000, 50)
     atexit.register(gc.freeze)
+
+
+def _reuse_memory() -> None:
+    """glibc returns the memory of freed tensors at once, and the next step then waits for new pages."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)  # the most that it allows
+        mallopt(_M_TRIM_THRESHOLD, 128 << 20)
 
 
 def _run(flags: argparse.Namespace) -> None:
