@@ -31,7 +31,7 @@ def centred_columns(values: Tensor, present: Tensor) -> Columns:
 def leading_scores(gram: Tensor, count: int) -> Tensor:
     """The (n, count) leading component scores behind an (n, n) matrix of inner products."""
     gram = gram - gram.mean(0) - gram.mean(1, keepdim=True) + gram.mean()
-    values, vectors = top_eigenvectors(gram, min(count, len(gram)))
+    values, vectors = top_eigenvectors(gram, min(count, len(gram)), semidefinite=True)
     return vectors * values.clamp(min=0).sqrt()
 
 
