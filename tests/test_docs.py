@@ -1,8 +1,10 @@
 """The README's and the docs' Python blocks and `stratify` commands run as written, page by page."""
 
 import json
+import os
 import re
 import shlex
+import subprocess
 import sys
 from pathlib import Path
 
@@ -14,6 +16,7 @@ from stratify.cli.main import main
 from stratify.data.synthetic import make_cohort
 
 ROOT = Path(__file__).parents[1]
+TUTORIAL = ROOT / "docs/tutorial.md"
 FILE_NAME = re.compile(r"(?:# @package .*\n)?# (\S+\.(?:py|yaml))\n")
 NEEDS_MORE = re.compile(r"tcga|brca|_paper|slurm|gpus|\$DATA")  # the network, a GPU, Slurm or real cohorts
 FOLDERS = ("my_cohort", "new_patients", "DIR", "DIR1", "DIR2", "TRAIN", "NEW", "COHORTS/a", "cohorts/a")
@@ -85,7 +88,7 @@ PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")
 
 
 @pytest.mark.parametrize(
-    "page", [page for page in PAGES if page.stem != "extending"], ids=lambda page: page.stem
+    "page", [page for page in PAGES if page.stem not in ("extending", "tutorial")], ids=lambda page: page.stem
 )
 def test_a_page_runs(page, names):
     run_page(page, names)
@@ -103,3 +106,50 @@ def test_the_documented_method_is_fitted_applied_swept_and_benchmarked(names):
         assert json.loads(Path(folder, "metrics.json").read_text())["ari"] > 0.9
     scores = pd.read_csv("comparison/benchmark.tsv", sep="\t").query("method == 'mine'")
     assert len(scores) == 2 and (scores["ari"] > 0.9).all()
+
+
+def test_the_tutorial_runs_on_generated_stand_ins_for_its_downloads(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cohort = make_cohort(160, 5, n_features=(60,), separation=3)
+    for folder, part in (("discovery", cohort[:100]), ("validation", cohort[100:])):
+        Path(folder).mkdir()
+        part.omics["mrna"].to_csv(f"{folder}/rna.csv")
+        part.clinical[["time", "event", "age"]].to_csv(f"{folder}/clinical.csv")
+    Path("array_genes.txt").write_text("\n".join(cohort.omics["mrna"].columns[:40]))
+    for language, text in blocks(TUTORIAL):
+        if language == "bash" and "pip " not in text:
+            plain = re.findall(r"^(?:echo|cp) .*", text, flags=re.MULTILINE)
+            subprocess.run(["sh", "-ec", "\n".join(plain)], check=True)
+            for words in commands(text):
+                assert main([*words, "report=false"]) == 0, words
+    assert "Basal" in set(pd.read_csv("validated/subtypes.tsv", sep="\t")["subtype"])
+    assert json.loads(Path("validated/metrics.json").read_text())["replicates"]
+    assert Path("panel/tables/panel.tsv").exists() and Path("risk/formula.txt").exists()
+
+
+@pytest.mark.skipif(not os.environ.get("STRATIFY_TEST_DOWNLOADS"), reason="set STRATIFY_TEST_DOWNLOADS=1")
+def test_the_tutorial_prints_what_it_quotes(tmp_path):
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    packages = str(tmp_path / "packages")  # so that nothing is installed into this environment
+    variables = {"PATH": path, "PIP_TARGET": packages, "PYTHONPATH": os.pathsep.join([str(ROOT), packages])}
+    printed = ""
+    for language, text in blocks(TUTORIAL):
+        if language == "text":
+            for line in text.splitlines():
+                assert " ".join(line.split()) in " ".join(printed.split())
+        else:
+            program = ["bash", "-ec"] if language == "bash" else [sys.executable, "-c"]
+            printed = subprocess.check_output(
+                [*program, text], cwd=tmp_path, env=os.environ | variables, text=True
+            )
+
+
+def test_links_lead_to_files_and_headings():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), flags=re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+    for page in (*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")):
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+            target = page.parent / file if file else page
+            assert target.exists() and (not anchor or anchor in anchors(target)), (page.name, file, anchor)

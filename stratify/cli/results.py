@@ -56,7 +56,6 @@ def finish(run: Run, output: Output, metrics: dict[str, Any], notes: list[str]) 
 
 
 def _show(metrics: dict[str, Any], terminal: Terminal) -> None:
-    sizes = metrics.get("subtype_sizes", {})
     held_out = ", out of fold" if metrics.get("cross_fitted") or "n_folds" in metrics else ""
     has_combined = metrics.get("c_index_combined") != metrics.get("c_index")
     terminal.facts(
@@ -64,7 +63,8 @@ def _show(metrics: dict[str, Any], terminal: Terminal) -> None:
             ("Patients", metrics["n_patients"]),
             ("Events", metrics.get("n_events")),
             ("Subtypes", metrics.get("k")),
-            ("Subtype sizes", " / ".join(map(as_text, sizes.values()))),
+            ("Subtype sizes", _sizes(metrics.get("subtype_sizes", {}))),
+            ("The subtypes replicate", metrics.get("replicates")),
             ("Silhouette", metrics.get("silhouette")),
             ("Stability (ARI)", metrics.get("stability")),
             ("ARI against labels", metrics.get("ari")),
@@ -98,6 +98,11 @@ def _show(metrics: dict[str, Any], terminal: Terminal) -> None:
     if confounders := metrics.get("confounded_by"):
         cautions.append(f"The subtypes may be explained by: {', '.join(confounders)}.")
     terminal.notes([*metrics["notes"], *cautions])
+
+
+def _sizes(sizes: Mapping[Any, int]) -> str:
+    is_numbered = list(map(str, sizes)) == [str(number + 1) for number in range(len(sizes))]
+    return " / ".join(f"{name}: " * (not is_numbered) + as_text(size) for name, size in sizes.items())
 
 
 def _with_interval(metrics: dict[str, Any], name: str) -> str:
