@@ -37,11 +37,12 @@ def shared_folder() -> Path:
 
 
 def load(source: str | int) -> Cohort:
-    """A number of generated patients, "brca", or a folder in STRATIFY_SHARED/cohorts."""
+    """A number of generated patients, "brca", or a folder in STRATIFY_SHARED/cohorts or benchmark."""
     if isinstance(source, int):
         return generated(source)
     if source != "brca":
-        return read_cohort(shared_folder() / "cohorts" / source)
+        folder = shared_folder() / "cohorts" / source
+        return read_cohort(folder if folder.exists() else shared_folder() / "benchmark" / source)
     try:
         return load_brca()
     except InputError as error:

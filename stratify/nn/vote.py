@@ -94,41 +94,47 @@ class NeighbourVote(Stage):
         slopes, self.intercepts = linear_discriminant(to_others - to_others.mean(-1, keepdim=True), members)
         self.slopes = slopes - slopes.mean(-2, keepdim=True)
 
-    def confidence(self) -> Tensor:
-        """(n,) share of the vote that each training patient's subtype wins."""
-        return (self.shares * self.members).sum(-1)
-
     def forward(self, omics: list[Tensor], present: Tensor) -> tuple[Tensor, Tensor]:
         """Labels (m,) and their shares of the vote (m,), for (m, p) omics with (m, V) presence."""
+        distances, has = self._distances(omics), present.T[self.omics]
+        shares, twin = self._poll(distances, has)
+        likelihoods = distances @ self.subtype_averaging @ self.slopes + self.intercepts
+        view_weights = has * self.weights.unsqueeze(-1) / self.weights.max()
+        evidence = (likelihoods * view_weights.unsqueeze(-1)).sum(-3)
+        labels = ((shares + PSEUDOCOUNT).log() + evidence / TEMPERATURE).argmax(-1)
+        labels = torch.where(twin >= 0, self.members.argmax(-1)[..., twin], labels)
+        return labels, shares.gather(-1, labels.unsqueeze(-1)).squeeze(-1)
+
+    def poll(self, omics: list[Tensor], present: Tensor) -> Tensor:
+        """Every subtype's share (m, K) of the neighbours' vote alone."""
+        return self._poll(self._distances(omics), present.T[self.omics])[0]
+
+    def _distances(self, omics: list[Tensor]) -> Tensor:
         references = [self.get_buffer(f"points_{index}") for index in range(len(self.views))]
-        distances = torch.stack(
+        return torch.stack(
             [
                 squared_distances(view(omics[omic].to(points.dtype)), points, centred=True)
                 for view, omic, points in zip(self.views, self.omics, references, strict=True)
             ]
         )
-        has = present.T[self.omics]
-        pairs = has.unsqueeze(-1).to(distances.dtype) * self.present.unsqueeze(-2).to(distances.dtype)
+
+    def _poll(self, distances: Tensor, has: Tensor) -> tuple[Tensor, Tensor]:
+        """The shares, and the (m,) training patient who is each one's twin, or -1."""
+        has, there = has.to(distances.dtype), self.present.to(distances.dtype)
+        pairs = has.unsqueeze(-1) * there.unsqueeze(-2)
         affinities = self._affinities(
             distances, pairs, graphs.local_scales(distances, self.n_neighbours, pairs)
         )
         nearest = graphs.sum_to_one(graphs.keep_largest(affinities, self.n_neighbours))
         # The training patients who would count the new one among their nearest.
-        reverse = affinities * (affinities > self.neighbour_thresholds.unsqueeze(-2))
-        links = nearest + reverse / (self.neighbour_totals.unsqueeze(-2) + reverse).clamp_min(graphs.TINY)
-        shares = self._count(links @ self.weighted_memberships)
-        likelihoods = distances @ self.subtype_averaging @ self.slopes + self.intercepts
-        view_weights = has * self.weights.unsqueeze(-1) / self.weights.max()
-        evidence = (likelihoods * view_weights.unsqueeze(-1)).sum(-3)
-        labels = ((shares + PSEUDOCOUNT).log() + evidence / TEMPERATURE).argmax(-1)
-        confidence = shares.gather(-1, labels.unsqueeze(-1)).squeeze(-1)
+        reverse = affinities.clone().gt_(self.neighbour_thresholds.unsqueeze(-2)).mul_(affinities)
+        totals = reverse + self.neighbour_totals.clamp_min(graphs.TINY).unsqueeze(-2)
+        shares = self._count(nearest.addcdiv_(reverse, totals) @ self.weighted_memberships)
 
-        same_omics = (has.unsqueeze(-1) == self.present.unsqueeze(-2)).all(0)
-        is_twin, twin = (same_omics & ((distances * pairs).sum(0) == 0)).max(-1)
-        return (
-            torch.where(is_twin, self.members.argmax(-1)[..., twin], labels),
-            torch.where(is_twin, self.confidence()[..., twin], confidence),
-        )
+        unshared_omics = torch.cat([has, 1 - has]).T @ torch.cat([1 - there, there])
+        difference, twin = pairs.mul_(distances).sum(0).add_(unshared_omics).min(-1)
+        is_twin = difference == 0
+        return torch.where(is_twin[:, None], self.shares[..., twin, :], shares), twin.where(is_twin, -1)
 
     def _affinities(self, distances: Tensor, pairs: Tensor, scales: Tensor) -> Tensor:
         scaled = (distances / scales.unsqueeze(-1)).div_(self.scales.unsqueeze(-2))

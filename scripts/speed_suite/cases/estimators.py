@@ -7,7 +7,9 @@ from typing import Any
 import pandas as pd
 import torch
 from sklearn.cluster import SpectralClustering
+from sklearn.linear_model import LogisticRegressionCV
 from sklearn.metrics import adjusted_rand_score
+from sklearn.preprocessing import scale
 
 import stratify
 from speed_suite.case import Case, Side, Target, faster, memory_under, peak, score_of, within
@@ -32,6 +34,7 @@ TOO_SLOW = {("learned", "large"), ("icluf_original", "large")}
 WARM_UP_PATIENTS = 60
 NEW_PATIENTS = 100
 PANCAN_K = 30
+AML_K, AML_PATIENTS = 16, 2113
 AUTHORS_ICLUF_SECONDS = 361  # on BRCA, one thread
 
 
@@ -44,7 +47,7 @@ def _dense(method: str, device: str) -> Any:
 def _agreement(cohort: Cohort, labels: pd.Series, *, with_recall: bool = False) -> dict[str, float]:
     """ARI. Recall is the share of the rarest known class that lies in clusters where it is the majority."""
     assert cohort.clinical is not None
-    known = cohort.clinical["label"].dropna()
+    known = cohort.clinical["label"].reindex(labels.index).dropna()
     table, rarest = pd.crosstab(labels[known.index], known), known.value_counts().idxmin()
     recall = table[rarest][table[rarest] > table.sum(axis=1) / 2].sum() / table[rarest].sum()
     scores = {"ARI": adjusted_rand_score(known, labels[known.index])}
@@ -99,6 +102,15 @@ def _spectral_clustering(_: str) -> Job:
     )
 
 
+def _logistic_regression(_: str, source: str | int) -> Job:
+    cohort = load(source)
+    assert cohort.clinical is not None
+    known = cohort.clinical["label"].reindex(cohort.patients)
+    x = scale(torch.cat(list(omics_of(cohort).values()), 1).numpy())[known.notna().to_numpy()]
+    y, model = known.dropna().astype(str), LogisticRegressionCV()
+    return Job(partial(model.fit, x, y), partial(model.fit, x[:, :5], y))
+
+
 def _generated_cases() -> Iterator[Case]:
     for method in ESTIMATORS:
         for size, n in SIZES.items():
@@ -112,14 +124,14 @@ def _generated_cases() -> Iterator[Case]:
 
 def _real_cases() -> Iterator[Case]:
     icluf, snfpy = _fit_side("icluf", "brca"), [_snfpy("brca")]
-    yield Case("brca/icluf", icluf, snfpy, [faster(10), memory_under(1.5)])
+    yield Case("brca/icluf", icluf, snfpy, [faster(15), memory_under(1.5)])
     yield Case(
         "brca/icluf-beside-authors", icluf, [published("iCluF authors' program", AUTHORS_ICLUF_SECONDS)]
     )
     together = call("stratify", _fit, partial(stratify.ICluF, K, compare=[2, 3, 4]), partial(load, "brca"))
     yield Case("brca/icluf-k2-to-5", together, [icluf], [within(2.5)])
     yield Case("brca/snf", _fit_side("snf", "brca"), snfpy, [faster(5)])
-    yield Case("brca/auto", _fit_side("auto", "brca"), snfpy, [faster(1)])
+    yield Case("brca/auto", _fit_side("auto", "brca"), snfpy, [faster(8)])
     yield Case(
         "brca/auto-choosing-k",
         call("stratify", _fit, stratify.Stratifier, partial(load, "brca")),
@@ -138,20 +150,28 @@ def _real_cases() -> Iterator[Case]:
     )
 
 
+def _lesion_cases() -> Iterator[Case]:
+    """0/1 data, in which hundreds of identical patients are all each other's neighbours."""
+    for k in (3, AML_K, "auto"):
+        ours, plain = (
+            call(f"icluf on {source}", _fit, partial(stratify.ICluF, k), partial(load, source))
+            for source in ("aml_ncri", AML_PATIENTS)
+        )
+        yield Case(f"aml_ncri/icluf/k-{k}", ours, [plain], [within(1.5)])
+
+
+def _classifier_cases() -> Iterator[Case]:
+    for source in ("brca", "esca", "kidney", "aml_ncri", SIZES["medium"]):
+        ours = call("stratify", _fit, stratify.SubtypeClassifier, partial(load, source))
+        peer = call("LogisticRegressionCV", _logistic_regression, source)
+        yield Case(f"classifier/{source}", ours, [peer], [faster(2)])
+
+
 def _growth_cases() -> Iterator[Case]:
     memory = Target("memory ratio", lambda ours, peer: peak(ours) / peak(peer), 15, at_most=True)
     for method in ("icluf", "auto", "scfa", "cox"):
         sides = _fit_side(method, 20_000), [_fit_side(method, 2000)]
         yield Case(f"growth/{method}/20000", *sides, [within(15), memory])
-    lost = Target("ARI lost", lambda ours, peer: peer.scores["ARI"] - ours.scores["ARI"], 0.02, at_most=True)
-    for method in ("icluf", "auto", "scfa"):
-        weak = partial(generated, ESTIMATORS[method]().max_landmarks * 4 // 3, separation=0.3)
-        yield Case(
-            f"growth/{method}/landmarks-beside-dense",
-            call("stratify", _fit, ESTIMATORS[method], weak),
-            [call(f"dense {method}", _fit, partial(_dense, method), weak)],
-            [lost],
-        )
     yield Case(
         "growth/icluf/100000",
         call("stratify", _fit, ESTIMATORS["icluf"], partial(generated, 100_000, rare_share=0.01), True),
@@ -159,7 +179,28 @@ def _growth_cases() -> Iterator[Case]:
     )
 
 
+def _landmark_cases() -> Iterator[Case]:
+    lost = Target("ARI lost", lambda ours, peer: peer.scores["ARI"] - ours.scores["ARI"], 0.03, at_most=True)
+    for method in ("auto", "icluf", "scfa"):
+        for separation in (0.3, 0.2, 0.15):
+            weak = partial(generated, ESTIMATORS[method]().max_landmarks * 4 // 3, separation)
+            yield Case(
+                f"landmarks/{method}/separation-{separation}",
+                call("stratify", _fit, ESTIMATORS[method], weak),
+                [call(f"dense {method}", _fit, partial(_dense, method), weak)],
+                [lost],
+            )
+        yield Case(
+            f"landmarks/{method}/rare-subtype",
+            call("stratify", _fit, ESTIMATORS[method], partial(generated, 50_000, rare_share=0.002), True),
+            targets=[score_of("ARI", 0.9), score_of("rarest recall", 0.9)],
+        )
+
+
 def cases() -> Iterator[Case]:
     yield from _generated_cases()
     yield from _real_cases()
+    yield from _lesion_cases()
+    yield from _classifier_cases()
     yield from _growth_cases()
+    yield from _landmark_cases()

@@ -17,14 +17,15 @@ from stratify.data.limits import check_size
 from stratify.data.prepare.prepared import Prepared
 from stratify.errors import InputError, whole_number
 from stratify.functional.graphs import LANDMARKS
-from stratify.functional.sampling import dealt_places, sample_rows, seeded_generator
+from stratify.functional.sampling import dealt_places, seeded_generator
 from stratify.methods.centroids import Centroids
 from stratify.methods.estimator import refuse_y
 from stratify.methods.subtype_model import SubtypeModel, apply_predictor
 from stratify.methods.subtyping.assignment import labels_of_all
 from stratify.methods.subtyping.clustering import Clustering, ValuesOfK
+from stratify.methods.subtyping.landmarks import landmark_rows
 from stratify.methods.subtyping.names import Names, new_names
-from stratify.methods.subtyping.profiles import MAX_K, canonical_order, distinct_patients, largest_auto_k
+from stratify.methods.subtyping.profiles import MAX_K, distinct_patients, largest_auto_k
 from stratify.methods.subtyping.space import Space
 from stratify.nn.discriminant import CALIBRATION_FOLDS, Discriminant
 from stratify.nn.discriminant import MIN_PATIENTS as MIN_TO_PREDICT
@@ -192,6 +193,7 @@ class Subtyper(SubtypeModel):
         found, landmarks, rows = self._cluster_landmarks(prepared, given, compared, generator)
         labels = labels_of_all(found, landmarks, rows, prepared)
         assert found.k is not None
+        found.labels = {k: values[rows] for k, values in labels.items()}  # as refined
         self._training = _Training(found, landmarks, rows, prepared, labels[found.k])
 
         patients = prepared.patients
@@ -218,8 +220,8 @@ class Subtyper(SubtypeModel):
             )
         if self.n_landmarks_:
             self.notes_.append(
-                f"Large cohort: the subtypes were found on {len(rows):,} landmark patients, drawn at random, "
-                f"and the other {len(patients) - len(rows):,} were assigned to them afterwards."
+                f"Large cohort: the subtypes were found on {len(rows):,} landmark patients, "
+                f"and then refined on all {len(patients):,}."
             )
 
     def checked_k(self, prepared: Prepared) -> tuple[int | None, list[int]]:
@@ -249,9 +251,7 @@ class Subtyper(SubtypeModel):
         self, prepared: Prepared, k: int | None, compared: Sequence[int], generator: torch.Generator
     ) -> tuple[Clustering, Prepared, Tensor]:
         """The clustering, the patients that it covers, and their rows. In a small cohort that is everyone."""
-        n, rows = len(prepared.patients), canonical_order(prepared)
-        if n > self.max_landmarks:
-            rows = rows[sample_rows(n, self.max_landmarks, generator)]
+        n, rows = len(prepared.patients), landmark_rows(prepared, self.max_landmarks, generator)
         pairs = len(prepared.omics) * len(rows) ** 2
         check_size(f"Comparing {len(rows):,} patients in each omic", pairs, bytes_per_value=_BYTES_PER_PAIR)
         landmarks = prepared if prepared.is_sorted_copy and len(rows) == n else prepared.select(rows)
