@@ -47,4 +47,6 @@ def cross_fit(
             results[fold] = predict(fitted, cohort.select(folds.index[folds == fold]))
         except InputError as error:
             raise InputError(f"Without the patients of fold {fold} of {n_folds}: {error}") from error
+    if progress:
+        progress("Scoring the held-out patients")
     return results

@@ -1,6 +1,8 @@
 """The typed settings that every task has. Their defaults are in the configs."""
 
+import gc
 import inspect
+import sys
 from dataclasses import asdict, dataclass, field, fields
 from importlib import import_module
 from importlib.util import find_spec
@@ -73,7 +75,18 @@ def task_module(name: object) -> ModuleType:
     module = f"stratify.cli.tasks.{name}"
     if not str(name).isidentifier() or find_spec(module) is None:
         raise InputError(f"The config has task: {name}, and there is no such task. See stratify --help.")
-    return import_module(module)
+    return sys.modules.get(module) or _import_without_collecting(module)
+
+
+def _import_without_collecting(module: str) -> ModuleType:
+    """A task loads the libraries, whose objects all last. Searching them for garbage would find none."""
+    gc.disable()
+    try:
+        return import_module(module)
+    finally:
+        gc.freeze()
+        gc.unfreeze()  # which leaves them in the oldest generation
+        gc.enable()
 
 
 def read_settings(config: Config) -> Settings:

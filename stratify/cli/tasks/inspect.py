@@ -20,7 +20,8 @@ class TaskSettings(Settings):
 
 def run_task(run: Run[TaskSettings]) -> dict[str, Any]:
     cohort = read_data(run)
-    tables, metrics = describe(cohort), {"n_patients": len(cohort)}
+    with run.terminal.step("Preparing the omics"):
+        tables, metrics = describe(cohort), {"n_patients": len(cohort)}
     for title, table in tables.items():
         if title == "omics":
             for name, row in table.iterrows():
