@@ -9,6 +9,7 @@ from stratify.data.prepare.prepared import Prepared
 from stratify.functional.blocks import Columns
 
 MAX_K = 200
+_UNTIED_SHARE = 0.99
 
 
 def canonical_order(prepared: Prepared, rows: Tensor | None = None) -> Tensor:
@@ -18,7 +19,7 @@ def canonical_order(prepared: Prepared, rows: Tensor | None = None) -> Tensor:
     """
     if prepared.is_sorted_copy and rows is None:
         return torch.arange(len(prepared.patients), device="cpu")
-    keys, device = [], prepared.present.device
+    keys, omics, device = [], [], prepared.present.device
     rows = torch.arange(len(prepared.patients), device=device) if rows is None else rows.to(device)
     for values in prepared.omics.values():
         chosen = Columns(values) if len(rows) == len(values) else Columns(values).of_rows(rows)
@@ -27,7 +28,27 @@ def canonical_order(prepared: Prepared, rows: Tensor | None = None) -> Tensor:
         if direction.abs().max() < 1e-3 * values[rows[:8]].abs().max():
             direction = 1e-6 * chosen.join(lambda block, _: block.abs().mean(0))
         keys.append((values @ direction)[rows].double())
-    return torch.stack(keys).sum(0).argsort(stable=True).cpu()
+        omics.append((chosen, direction))
+    key = torch.stack(keys).sum(0)
+    if len(key.unique()) < _UNTIED_SHARE * len(key):
+        key = _untied([*omics, (Columns(present := prepared.present[rows].float()), present.mean(0))])
+    return key.argsort(stable=True).cpu()
+
+
+def _untied(omics: list[tuple[Columns, Tensor]]) -> Tensor:
+    """Keys for discrete data, where lesions that are equally common give different patients the same one.
+
+    Such lesions are told apart by the keys of the patients who have them.
+    """
+    key = torch.stack([_projection(values, direction) for values, direction in omics]).sum(0)
+    for _ in range(2):
+        weights = (3 * (key - key.mean()) / key.std().clamp_min(1e-30)).sin()
+        key = weights + torch.stack([_projection(x, _weighted_mean(x, weights)) for x, _ in omics]).sum(0)
+    return key
+
+
+def _weighted_mean(values: Columns, weights: Tensor) -> Tensor:
+    return values.join(lambda block, _: weights @ block.double()) / len(weights)
 
 
 def sorted_copy(prepared: Prepared, rows: Tensor) -> tuple[Tensor, Prepared]:
@@ -51,10 +72,10 @@ def distinct_patients(prepared: Prepared) -> int:
     projections = []
     for values in prepared.omics.values():
         direction = torch.rand(values.shape[1], generator=draws, device="cpu").to(values.device)
-        projections.append(_projection(values, direction))
+        projections.append(_projection(Columns(values), direction))
     return len(torch.stack([*projections, *prepared.present.T.double()], 1).unique(dim=0))
 
 
-def _projection(values: Tensor, direction: Tensor) -> Tensor:
+def _projection(values: Columns, direction: Tensor) -> Tensor:
     """Not by a product of matrices, whose rounding may differ between equal rows."""
-    return Columns(values).sum(lambda block, part: (block.double() * direction[part]).sum(1))
+    return values.sum(lambda block, part: (block.double() * direction[part]).sum(1))
