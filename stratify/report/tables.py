@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from stratify.data.escaping import escaped
 
 LARGE_TABLE = 50_000  # cells above which Arrow spells the numbers: far quicker, but it writes 1.0 as 1
+_ROWS_AT_ONCE = 50_000
 
 
 def write_table(frame: pd.DataFrame | pd.Series, path: str | Path) -> None:
@@ -20,12 +21,16 @@ def write_table(frame: pd.DataFrame | pd.Series, path: str | Path) -> None:
     Text that a spreadsheet would take for a formula gets a leading apostrophe.
     """
     table = with_index_as_columns(frame)
-    columns = [_spelled(column, large=table.size > LARGE_TABLE) for _, column in table.items()]
-    empty = '""' if len(columns) == 1 else ""  # readers skip a blank line
-    rows = pc.binary_join_element_wise(*columns, "\t", null_handling="replace", null_replacement=empty)
+    empty = '""' if table.shape[1] == 1 else ""  # readers skip a blank line
     with Path(path).expanduser().open("w", encoding="utf-8", newline="") as file:
         file.write("\t".join(map(_cell, table.columns)) + "\n")
-        file.writelines(f"{row}\n" for row in rows.to_pylist())
+        for start in range(0, len(table), _ROWS_AT_ONCE):
+            part = table.iloc[start : start + _ROWS_AT_ONCE]
+            columns = [_spelled(column, large=table.size > LARGE_TABLE) for _, column in part.items()]
+            rows = pc.binary_join_element_wise(
+                *columns, "\t", null_handling="replace", null_replacement=empty
+            )
+            file.write("\n".join(rows.to_pylist()) + "\n")
 
 
 def with_index_as_columns(frame: pd.DataFrame | pd.Series) -> pd.DataFrame:
@@ -41,11 +46,15 @@ def _spelled(column: pd.Series, *, large: bool) -> pa.Array:
         return pa.array(column).cast(pa.string())
     if pd.api.types.is_numeric_dtype(column):
         return pa.array(column.astype(str), pa.string(), mask=column.isna().to_numpy())
-    return pa.array([_cell(value) or None for value in column], pa.string(), mask=column.isna().to_numpy())
+    return pa.array(
+        [_cell(value) or None for value in column.tolist()], pa.string(), mask=column.isna().to_numpy()
+    )
 
 
 def _cell(value: Any) -> str:
-    return _text_cell(value) if isinstance(value, str) else _quoted(str(value))
+    if not isinstance(value, str):
+        return _quoted(str(value))
+    return value if value.isalnum() else _text_cell(value)
 
 
 @lru_cache(maxsize=2**16)

@@ -18,6 +18,8 @@ from stratify.evaluation.statistics.association import adjust_p
 
 BLOCK_ELEMENTS = 2**20  # values that are converted to float64 at a time
 MARKERS_SHOWN = 3  # in each direction
+# Of an omic with more features than any set of genes, such as a methylation array, only both ends are listed.
+MAX_FEATURES, LISTED_ENDS = 100_000, 25_000
 
 
 @dataclass
@@ -31,9 +33,16 @@ class Markers(Analysis[SubtypeStudy]):
     def run(cls, study: SubtypeStudy) -> Self | None:
         if not study.options.markers or not study.has_groups:
             return None
-        differential = differential_features(study.prepared, study.labels)
+        ends = max(LISTED_ENDS, study.options.markers)
+        differential = differential_features(study.prepared, study.labels, ends)
         if differential.empty or (table := top_markers(differential, study.options.markers)).empty:
             return None
+        study.notes += [
+            f"All {len(names):,} features of {omic} were tested, and differential.tsv lists the {ends:,} highest and "
+            f"the {ends:,} lowest in each subtype. To list them all, set evidence.markers={len(names)}."
+            for omic, names in study.prepared.features.items()
+            if _is_abridged(len(names), ends)
+        ]
         return cls(differential, table)
 
     def tables(self) -> dict[str, pd.DataFrame]:
@@ -52,11 +61,11 @@ class Markers(Analysis[SubtypeStudy]):
         return "Markers were ranked by Cohen's d of each subtype against the rest."
 
 
-def differential_features(prepared: Prepared, groups: pd.Series) -> pd.DataFrame:
+def differential_features(prepared: Prepared, groups: pd.Series, ends: int = LISTED_ENDS) -> pd.DataFrame:
     """Each subtype against the other patients in every feature, from highest to lowest within an omic.
 
     The p-values (Student's t, adjusted over all of the omic's tests) are descriptive: the subtypes came
-    from these same features.
+    from these same features. Of a very wide omic, only so many features at both `ends` are kept.
     """
     levels = groups.cat.categories
     codes = torch.tensor(groups.cat.codes.to_numpy(np.int64), device=prepared.present.device)
@@ -70,7 +79,9 @@ def differential_features(prepared: Prepared, groups: pd.Series) -> pd.DataFrame
         columns = _one_against_rest(values, members[compared] * present, present.double())
         columns["p_adjusted"] = adjust_p(columns["p"].ravel()).reshape(columns["p"].shape)
         order, features = np.argsort(-columns["t"], axis=1, kind="stable"), prepared.features[omic]
-        subtypes = compared.nonzero()[:, 0].cpu().numpy().repeat(len(features))
+        if _is_abridged(len(features), ends):
+            order = np.hstack([order[:, :ends], order[:, -ends:]])
+        subtypes = compared.nonzero()[:, 0].cpu().numpy().repeat(order.shape[1])
         names = {
             "subtype": pd.Categorical.from_codes(subtypes, levels),
             "omic": omic,
@@ -97,6 +108,10 @@ def top_markers(differential: pd.DataFrame, count: int) -> pd.DataFrame:
     table = differential[up | down].sort_values("effect_size", key=abs, ascending=False, kind="stable")
     table.insert(4, "direction", np.where(table["effect_size"] > 0, "up", "down"))
     return table.sort_values(["subtype", "direction"], ascending=[True, False], ignore_index=True)
+
+
+def _is_abridged(n_features: int, ends: int) -> bool:
+    return n_features > max(MAX_FEATURES, 2 * ends)
 
 
 def _one_against_rest(values: Tensor, members: Tensor, present: Tensor) -> dict[str, np.ndarray]:
