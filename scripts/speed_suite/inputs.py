@@ -51,7 +51,7 @@ def load(source: str | int) -> Cohort:
 
 def omics_of(cohort: Cohort) -> dict[str, Tensor]:
     """The (n, p) values that stratify's methods see, which is what the peers are given."""
-    return Preprocessor().fit_transform(cohort).omics
+    return dict(Preprocessor().fit_transform(cohort).omics)
 
 
 def follow_up(cohort: Cohort) -> tuple[Tensor, Tensor]:

@@ -6,7 +6,7 @@ from functools import reduce
 import torch
 from torch import Tensor
 
-from stratify.functional.distances import gram
+from stratify.functional.distances import gram, row_products
 
 _BLOCK_VALUES, _MIN_COLUMNS = 2**20, 2048
 _KEPT_VALUES = 2**23
@@ -25,6 +25,14 @@ class Columns:
         self._compute = compute or (lambda part: source[:, part])
         self._kept: dict[int, Tensor] = {}
 
+    @classmethod
+    def of(cls, values: "Tensor | Columns") -> "Columns":
+        return values if isinstance(values, Columns) else cls(values)
+
+    @property
+    def height(self) -> int:
+        return len(next(iter(self))[0])
+
     def __iter__(self) -> Iterator[tuple[Tensor, slice]]:
         return ((self._block(part), part) for part in self._parts())
 
@@ -40,18 +48,35 @@ class Columns:
         return self.map(lambda block, part: block * weights[part])
 
     def join(self, function: Callable[[Tensor, slice], Tensor]) -> Tensor:
-        """The function's results, side by side."""
-        return torch.cat([function(*block) for block in self], -1)
+        """The function's results side by side. Their last dimension is the block's columns."""
+        joined = None
+        for (
+            block,
+            part,
+        ) in self:  # a list of small results would keep the allocator from reusing the blocks' memory
+            result = function(block, part)
+            joined = result.new_empty(*result.shape[:-1], self.width) if joined is None else joined
+            joined[..., part] = result
+        assert joined is not None
+        return joined
 
     def sum(self, function: Callable[[Tensor, slice], Tensor]) -> Tensor:
         return reduce(torch.add, (function(*block) for block in self))
 
     def take(self, marks: Tensor) -> Tensor:
         """The columns that (p,) `marks` choose."""
-        return self.join(lambda block, part: block[:, marks[part]])
+        return torch.cat([block[:, marks[part]] for block, part in self], 1)
 
     def __matmul__(self, other: Tensor) -> Tensor:
         return self.sum(lambda block, part: block @ other[part])
+
+    def row_products(self, rows: Tensor) -> Tensor:
+        """The (m, n) inner products of (m, p) rows with this matrix's."""
+        return self.sum(lambda block, part: row_products(rows[:, part], block))
+
+    def combine(self, weights: Tensor) -> Tensor:
+        """The (..., p) sums of the rows, under (..., n) weights."""
+        return self.join(lambda block, _: weights @ block)
 
     def gram(self) -> Tensor:
         """The inner products of the rows."""

@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from stratify.functional.distances import row_products, unit_rows
+from stratify.functional.blocks import Columns
+from stratify.functional.distances import unit_rows
 
 POWER_ITERATIONS = 4
 SPARE_COMPONENTS = 16
@@ -18,25 +19,27 @@ def standardize_rows(x: Tensor) -> Tensor:
     return unit_rows((x - x.mean(-1, keepdim=True)) * varies)
 
 
-def principal_axes(x: Tensor, n_axes: int, *, generator: torch.Generator) -> Tensor:
+def principal_axes(matrix: Tensor | Columns, n_axes: int, *, generator: torch.Generator) -> Tensor:
     """The leading right singular vectors (p, m) of an (n, p) matrix.
 
     m is `n_axes` or the numerical rank, whichever is less. If few of many axes are asked for, a randomised
     range finder keeps the cost linear in n and p.
     """
-    width = min(n_axes + SPARE_COMPONENTS, x.shape[1])
-    if width < len(x):
-        axes = torch.randn(x.shape[1], width, generator=generator, device="cpu").to(x).mT
+    x = Columns.of(matrix)
+    n, width = x.height, min(n_axes + SPARE_COMPONENTS, x.width)
+    if width < n:
+        axes = torch.randn(x.width, width, generator=generator, device="cpu").to(x.source).mT
         for _ in range(POWER_ITERATIONS):
             # To orthonormalise once a round is enough, and it costs least on the shorter side.
-            scores = row_products(axes, x)
-            axes = _orthonormal(scores) @ x if len(x) <= x.shape[1] else _orthonormal(scores @ x)
-        x = _orthonormal(row_products(axes, x)) @ x
-    precise = x.double()
-    values, vectors = torch.linalg.eigh(precise @ precise.mT)
+            scores = x.row_products(axes)
+            axes = x.combine(_orthonormal(scores)) if n <= x.width else _orthonormal(x.combine(scores))
+        x = Columns(x.combine(_orthonormal(x.row_products(axes))))
+    precise = x.map(lambda block, _: block.double())
+    values, vectors = torch.linalg.eigh(precise.gram())
     values, vectors = values.flip(0), vectors.flip(1)
     m = min(n_axes, int((values > 1e-9 * values[0]).sum()))
-    return (precise.mT @ (vectors[:, :m] * values[:m].rsqrt())).to(x)
+    weights = (vectors[:, :m] * values[:m].rsqrt()).T
+    return precise.join(lambda block, _: (weights @ block).to(x.source)).T
 
 
 def _orthonormal(rows: Tensor) -> Tensor:

@@ -29,7 +29,7 @@ def leading_factors(residuals: Columns, rank: int) -> Tensor:
         rows = torch.randn(min(count + _SPARE_VECTORS, n, p), n, generator=draws, device="cpu").to(lengths)
         for _ in range(_ROUNDS):
             rows = torch.linalg.qr((_times_gram(rows * weights, residuals) * weights).T).Q.T
-        rows = residuals.join(lambda block, _: (rows * weights) @ block)
+        rows = residuals.combine(rows * weights)
         factors[:, :count] = rows.T @ eigh(rows @ rows.T)[1].flip(-1)[:, :count]
     return factors
 

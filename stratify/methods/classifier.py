@@ -99,11 +99,13 @@ class SubtypeClassifier(SubtypeModel):
 
     def _fit_predictor(self, prepared: Prepared, generator: torch.Generator) -> None:
         rows = canonical_order(prepared)
-        labelled = prepared.select(rows[torch.from_numpy(prepared.patients.isin(self.labels_.index))[rows]])
+        labelled = prepared.select_lazily(
+            rows[torch.from_numpy(prepared.patients.isin(self.labels_.index))[rows]]
+        )
         codes = torch.tensor(self.subtypes_.get_indexer(self.labels_[labelled.patients]), device="cpu")
         folds = dealt_places(codes, labelled.replicate_groups(), generator) % CALIBRATION_FOLDS
         codes, folds = codes.to(labelled.present.device), folds.to(labelled.present.device)
-        self.predictor_, omics = Discriminant(self.panel), list(labelled.omics.values())
+        self.predictor_, omics = Discriminant(self.panel), labelled.columns()
         held_out = self.predictor_.fit_predict(omics, labelled.present, codes, len(self.subtypes_), folds)
         confidence = held_out.gather(1, codes[:, None])[:, 0].exp().tolist()
         self.confidence_ = pd.Series(confidence, labelled.patients, name="confidence")[self.labels_.index]

@@ -9,6 +9,7 @@ from torch.nn.functional import pad
 from stratify.data.prepare.prepared import Prepared
 from stratify.data.wording import count
 from stratify.errors import InputError, whole_number
+from stratify.functional.blocks import Columns
 from stratify.functional.correlation import principal_axes, standardize_rows
 from stratify.nn.factor_analysis import FactorAnalysis
 from stratify.nn.factor_projection import FactorProjection, ProfileView, Representations, exponentiated
@@ -88,10 +89,10 @@ def choose_features(
 ) -> None:
     """Fit a view to (n, p) values. `original` chooses features as the SCFA package does."""
     view.exponentiate = (x.max() <= 1) & is_omic
-    values = exponentiated(x) if view.exponentiate else x
-    view.candidates = values.any(0).nonzero()[:, 0]
+    values = Columns(x).map(lambda block, _: exponentiated(block) if view.exponentiate else block)
+    view.candidates = values.join(lambda block, _: block.any(0)).nonzero()[:, 0]
     if is_omic and len(view.candidates) > MAX_CANDIDATES:
-        merit = values.mean(0) if original else values.var(0)
+        merit = values.join(lambda block, _: block.mean(0) if original else block.var(0))
         view.candidates = view.candidates[_largest(merit[view.candidates], MAX_CANDIDATES)]
     view.kept = torch.arange(len(view.candidates), device=x.device)
     if len(view.kept) > MAX_FEATURES:
@@ -124,7 +125,8 @@ def _fit_views(
             notes.append(f"{name}: factors were fitted to {len(view.kept):,} of {p:,} features.")
 
     for omic, x in enumerate(prepared.omics.values()):
-        add(omic, x[prepared.present[:, omic]])
+        has = prepared.present[:, omic]
+        add(omic, x if has.all() else x[has])
     if len(profiles) > 1:
         members = factors.members(prepared.present)
         add(joint, torch.cat([x[members[joint][members[omic]]] for omic, x in profiles.items()], 1))

@@ -58,7 +58,7 @@ class Discriminant(Stage):
     @torch.no_grad()
     def fit_predict(
         self,
-        omics: Sequence[Tensor],
+        omics: Sequence[Tensor | Columns],
         present: Tensor,
         labels: Tensor,
         n_classes: int,
@@ -70,14 +70,15 @@ class Discriminant(Stage):
         Returns each patient's (n, K) log-probabilities from a fit without its fold. They calibrate the model.
         An (n, d) `embedding` in which the labels were found shows where their borders run.
         """
-        classes = indicators(labels, n_classes, omics[0].dtype)
+        columns = [Columns.of(values) for values in omics]
+        classes = indicators(labels, n_classes, columns[0].source.dtype)
         members = classes * present.T[:, :, None]
         members *= members.sum(1, keepdim=True) >= MIN_PATIENTS
         # Of the patients who count alone, or the profile of one who does not would be the remainder of the means.
-        *scaling, priors = zip(*map(_scaling, omics, members.any(2)), strict=True)
+        *scaling, priors = zip(*map(_scaling, columns, members.any(2)), strict=True)
         self.centres, self.widths, self.offsets, self.variances = map(torch.cat, scaling)
-        self.sizes = torch.tensor([values.shape[1] for values in omics], device=present.device)
-        squashed = self._squashed(omics, self._marks(None))
+        self.sizes = torch.tensor([values.width for values in columns], device=present.device)
+        squashed = self._squashed(columns, self._marks(None))
         self.stretches = (torch.stack([stretch for _, stretch in squashed]) * present.T).amax(1)
         points = [
             _scaled(values, stretch * has) for (values, stretch), has in zip(squashed, present.T, strict=True)
@@ -112,7 +113,10 @@ class Discriminant(Stage):
 
         `attenuation` is the share of the differences between classes that each omic is expected to show.
         """
-        total, squashed = self.means.new_zeros(()), self._squashed(omics, self._marks(measured))
+        total, squashed = (
+            self.means.new_zeros(()),
+            self._squashed(list(map(Columns, omics)), self._marks(measured)),
+        )
         for omic, (slopes, intercepts) in enumerate(self.linear(measured)):
             (points, stretch), share = squashed[omic], 1 if attenuation is None else attenuation[omic]
             # A patient who is closer to the average than any in training has no direction worth magnifying.
@@ -194,12 +198,12 @@ class Discriminant(Stage):
     def _marks(self, measured: Sequence[Tensor] | None) -> Sequence[Tensor]:
         return self._split(torch.ones_like(self.centres, dtype=torch.bool)) if measured is None else measured
 
-    def _squashed(self, omics: Sequence[Tensor], measured: Sequence[Tensor]) -> list[tuple[Columns, Tensor]]:
+    def _squashed(self, omics: Sequence[Columns], measured: Sequence[Tensor]) -> list[tuple[Columns, Tensor]]:
         """Each omic's (m, p) bounded values, and the (m,) factors that give each patient the usual length."""
         result, scaling = [], map(self._split, (self.centres, self.widths, self.offsets, self.variances))
         for values, kept, centres, widths, offsets, variances in zip(omics, measured, *scaling, strict=True):
             points = _bounded(values, centres, widths, offsets)
-            counted = kept.to(values) * (self.panel is None)
+            counted = kept.to(variances) * (self.panel is None)
             padding = variances.mean() + 1e-12  # one average feature keeps an empty profile's length sound
             squares = _weighted_squares(points, counted)
             result.append((points, ((variances @ counted + padding) / (squares + padding)).sqrt()))
@@ -214,22 +218,20 @@ class Discriminant(Stage):
         return ((calls * members).sum(-2) / members.sum(-2)).nanmean(-1).nan_to_num(0)
 
 
-def _scaling(values: Tensor, present: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
+def _scaling(values: Columns, present: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
     """An omic's centres, widths, offsets and variances, and a prior that favours its more variable features."""
-    values, rows = (
-        (values, present.nonzero()[:, 0]) if present.any() else (0 * values[:1], present[:1].long())
-    )
+    rows = present.nonzero()[:, 0]
 
     def statistics(block: Tensor, _: slice) -> Tensor:
-        block = block.index_select(0, rows)
-        centres = block[:: -(-len(rows) // _MEDIAN_SAMPLE)].median(0).values
+        block = block.index_select(0, rows) if len(rows) else torch.zeros_like(block[:1])
+        centres = block[:: -(-len(block) // _MEDIAN_SAMPLE)].median(0).values
         widths = _WIDTH * block.sub_(centres).abs().mean(0)
         spreads = block.square().mean(0).sqrt()
         widths = torch.where(widths > 0, widths, 1)
         offsets = (block := _tanh(block, widths, 0 * widths)).mean(0)
         return torch.stack([centres, widths, offsets, block.sub_(offsets).square_().mean(0), spreads])
 
-    centres, widths, offsets, variances, spreads = Columns(values).join(statistics)
+    centres, widths, offsets, variances, spreads = values.join(statistics)
     prior = (spreads / spreads.median().clamp_min(1e-12)).sqrt().clamp(0.5, 2)
     return centres, widths, offsets, variances, prior
 
@@ -239,8 +241,8 @@ def _tanh(centred: Tensor, widths: Tensor, offsets: Tensor) -> Tensor:
     return torch.add(-1 - offsets, centred.div_(widths / 2).sigmoid_(), alpha=2)
 
 
-def _bounded(values: Tensor, centres: Tensor, widths: Tensor, offsets: Tensor) -> Columns:
-    return Columns(values).map(lambda block, part: _tanh(block - centres[part], widths[part], offsets[part]))
+def _bounded(values: Columns, centres: Tensor, widths: Tensor, offsets: Tensor) -> Columns:
+    return values.map(lambda block, part: _tanh(block - centres[part], widths[part], offsets[part]))
 
 
 def _weighted_squares(points: Columns, weights: Tensor) -> Tensor:

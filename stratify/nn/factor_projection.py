@@ -35,9 +35,9 @@ class ProfileView(Stage):
     def is_used(self) -> bool:
         return len(self.candidates) > 0
 
-    def forward(self, x: Tensor) -> Tensor:
-        """Map (n, p) values to (n, kept) profiles."""
-        x = x.index_select(1, self.candidates)
+    def forward(self, x: Tensor, dtype: torch.dtype | None = None) -> Tensor:
+        """Map (n, p) values to (n, kept) profiles, computed in `dtype` if it is given."""
+        x = x.index_select(1, self.candidates).to(dtype or x.dtype)
         if self.exponentiate:
             x = exponentiated(x)
         x -= x.amin(1, keepdim=True)
@@ -84,7 +84,7 @@ class FactorProjection(Stage):
     def _loadings(self, omics: Sequence[Tensor]) -> Tensor:
         # Double precision keeps a patient's result from depending on the shape of the batch.
         profiles = {
-            omic: self.view(omic)(x.double()) for omic, x in enumerate(omics) if self.view(omic).is_used
+            omic: self.view(omic)(x, torch.float64) for omic, x in enumerate(omics) if self.view(omic).is_used
         }
         if len(self.view(-1).projection):
             profiles[-1] = self.view(-1)(torch.cat(list(profiles.values()), 1))

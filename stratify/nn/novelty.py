@@ -33,21 +33,23 @@ class Novelty(Stage):
     limits: Tensor  # (V,) the largest usual distance
 
     @torch.no_grad()
-    def fit(self, omics: Sequence[Tensor], present: Tensor) -> Self:
+    def fit(self, omics: Sequence[Tensor | Columns], present: Tensor) -> Self:
         """Learn from (n, p) omics with (n, V) presence."""
         models, limits = [], []
-        for values, has in zip(omics, present.T, strict=True):
+        for values, has in zip(map(Columns.of, omics), present.T, strict=True):
             rows = has.nonzero()[:, 0]
             # In this order, neither the sample nor the folds depend on the order of the rows.
-            rows = rows[values.sum(1)[rows].argsort(stable=True)]
+            rows = rows[values.sum(lambda block, _: block.sum(1))[rows].argsort(stable=True)]
             rows = rows[:: max(1, math.ceil(len(rows) / _MAX_PATIENTS))]
-            folds = torch.arange(len(rows), device=values.device) % _FOLDS
+            folds = torch.arange(len(rows), device=rows.device) % _FOLDS
             held_out = [
-                _distances(Columns(values).of_rows(rows[folds == i]), *_fit(values, rows[folds != i]))
+                _distances(values.of_rows(rows[folds == i]), *_fit(values, rows[folds != i]))
                 for i in range(_FOLDS)
             ]
             place = math.ceil((len(rows) + 1) * (1 - FALSE_ALARMS / len(omics)))
-            limits.append(torch.cat([values.new_zeros(1), *held_out]).sort().values[min(place, len(rows))])
+            limits.append(
+                torch.cat([values.source.new_zeros(1), *held_out]).sort().values[min(place, len(rows))]
+            )
             centres, scales, factors = _fit(values, rows)
             models.append((centres, scales, factors.half()))  # the factors are most of a saved model
         self.centres, self.scales, self.factors = map(torch.cat, zip(*models, strict=True))
@@ -76,8 +78,8 @@ class Novelty(Stage):
         return (flags & present).any(-1)
 
 
-def _fit(values: Tensor, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    chosen, freedom = Columns(values).of_rows(rows), max(len(rows) - 1, 1)
+def _fit(values: Columns, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    chosen, freedom = values.of_rows(rows), max(len(rows) - 1, 1)
 
     def moments(block: Tensor, _: slice) -> Tensor:
         centres = block.sum(0) / max(len(rows), 1)

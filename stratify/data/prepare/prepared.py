@@ -1,9 +1,10 @@
 """A cohort as tensors, ready for a method."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor
@@ -16,11 +17,32 @@ from stratify.data.prepare.features import PAIR_THEM, too_few_features
 from stratify.data.prepare.platforms import Standardize
 from stratify.data.replicates import replicate_groups
 from stratify.errors import InputError
+from stratify.functional.blocks import Columns
 
 if TYPE_CHECKING:
     from stratify.data.prepare.preprocessor import Preprocessor
 
 _MODEL_BYTES_PER_FEATURE = 600  # what a fit takes beside its copy of the patients
+
+
+@dataclass(frozen=True)
+class _ChosenRows(Mapping[str, Tensor]):
+    """Some rows of each omic, which are copied each time that they are asked for."""
+
+    sources: dict[str, tuple[Tensor, Tensor]]  # the values and the rows
+
+    def __getitem__(self, name: str) -> Tensor:
+        values, rows = self.sources[name]
+        return values.index_select(0, rows)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.sources
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.sources)
+
+    def __len__(self) -> int:
+        return len(self.sources)
 
 
 @dataclass(frozen=True)
@@ -31,7 +53,7 @@ class Prepared:
     """
 
     patients: pd.Index
-    omics: dict[str, Tensor]
+    omics: Mapping[str, Tensor]
     present: Tensor
     features: dict[str, pd.Index]
     measured: dict[str, Tensor]  # (p,) marks the features that the cohort has; others hold training medians
@@ -116,6 +138,34 @@ class Prepared:
         rows = rows.to(self.present.device)
         omics = {name: values.index_select(0, rows) for name, values in self.omics.items()}
         return replace(self, patients=patients, omics=omics, present=self.present[rows], is_sorted_copy=False)
+
+    def select_lazily(self, rows: Tensor, copy: "Prepared | None" = None) -> "Prepared":
+        """As `select` at these positions, but with no copy for as long as only `columns` reads the values.
+
+        An omic that shares its memory with the user's table, which may change later, comes from a `copy` of them.
+        """
+        patients, rows, sources = self.patients[rows.cpu().numpy()], rows.to(self.present.device), {}
+        for name, values in self.omics.items():
+            sources[name] = values, rows
+            if (
+                copy
+                and values.is_cpu
+                and np.may_share_memory(values.numpy(), self.cohort.omics[name].to_numpy())
+            ):
+                sources[name] = copy.omics[name], torch.arange(len(rows), device="cpu")
+        return replace(
+            self,
+            patients=patients,
+            omics=_ChosenRows(sources),
+            present=self.present[rows],
+            is_sorted_copy=False,
+        )
+
+    def columns(self) -> list[Columns]:
+        """The omics, to be read a few features at a time."""
+        if isinstance(self.omics, _ChosenRows):
+            return [Columns(values).of_rows(rows) for values, rows in self.omics.sources.values()]
+        return [Columns(values) for values in self.omics.values()]
 
     def keep_usable(self) -> "Prepared":
         """Leave out the patients without any omic, from the cohort too, whose notes then name them."""

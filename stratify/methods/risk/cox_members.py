@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn.functional import normalize, pad
 
 from stratify.data.clinical.survival import Survival
+from stratify.functional.blocks import Columns
 from stratify.functional.correlation import principal_axes
 from stratify.functional.cox import cox_loss, martingale_residuals
 from stratify.functional.cox_path import cox_path, penalty_grid
@@ -52,20 +53,20 @@ def _deviance(scores: Tensor, survival: Survival) -> Tensor:
 
 
 class Member(NamedTuple):
-    """Feature weights (f + 1, p), and the penalty that they were fitted at, on average."""
+    weights: Tensor  # (p,) of the features, from all patients
+    scores: Tensor  # (n,) out of fold
+    penalty: float  # that it was fitted at, on average
 
-    weights: Tensor
-    penalty: float
 
-
-def fit_scale(member: OmicCox, values: Tensor, present: Tensor, strata: Tensor | None) -> Tensor:
+def fit_scale(member: OmicCox, omic: Columns, present: Tensor, strata: Tensor | None) -> Tensor:
     """Learn the scale of (n, p) values; return them scaled, and centred in any strata. Absent patients get zeros.
 
     Dividing by a feature's deviation plus the median one evens features out, yet keeps the flat ones small.
     """
     count = present.sum().clamp_min(1)
+    values = omic.join(lambda block, _: block)  # a copy
     member.centre = values.sum(0) / count
-    values = (values - member.centre).mul_(present[:, None])
+    values.sub_(member.centre).mul_(present[:, None])
     deviation = torch.linalg.vector_norm(values, dim=0) / count.sqrt()
     member.factor = (
         (deviation + deviation.median()).reciprocal().where(deviation > 1e-6 * member.centre.abs(), 0)
@@ -87,15 +88,19 @@ def spread(scores: Tensor, present: Tensor) -> float:
     return float(scores.norm() / present.sum().clamp_min(1).sqrt())
 
 
-def associations(x: Tensor, residuals: Tensor, training: Tensor) -> Tensor:
+def associations(x: Columns, residuals: Tensor, training: Tensor) -> Tensor:
     """(f + 1, p) score-test statistics of (n, p) centred features, each from one training set alone."""
-    shares = normalize(training.to(x.dtype), p=1)
-    variances = shares @ x.square() - (shares @ x).square()
-    varies = variances > 1e-5 * x.square().mean(0)
-    return (normalize(residuals).to(x.dtype) @ x * variances.rsqrt()).where(varies, 0)
+    shares, residuals = normalize(training.to(x.source.dtype), p=1), normalize(residuals).to(x.source.dtype)
+
+    def statistics(block: Tensor, _: slice) -> Tensor:
+        squares = block.square()
+        variances = shares @ squares - (shares @ block).square()
+        return (residuals @ block * variances.rsqrt()).where(variances > 1e-5 * squares.mean(0), 0)
+
+    return x.join(statistics)
 
 
-def ridge_member(x: Tensor, folds: Folds, generator: torch.Generator) -> Member:
+def ridge_member(x: Columns, folds: Folds, generator: torch.Generator) -> Member:
     """Ridge Cox on one omic, whose features count by their association with survival.
 
     The ridge is solved in the span of the leading components and of the likelihood's gradient.
@@ -103,21 +108,12 @@ def ridge_member(x: Tensor, folds: Folds, generator: torch.Generator) -> Member:
     time, event, strata = folds.survival.time, folds.survival.event, folds.survival.strata
     residuals = martingale_residuals(torch.zeros_like(time), time, event, folds.training, strata)
     relevance = associations(x, residuals, folds.training).abs()
-    bases = []
-    for rows, scale, residual in zip(folds.training, relevance, residuals.to(x.dtype), strict=True):
-        weighted = x[rows]
-        weighted = weighted.sub_(weighted.mean(0)).mul_(scale)
-        if not weighted.any():
-            bases.append(x.new_zeros(x.shape[1], N_COMPONENTS + 1))
-            continue
-        axes = principal_axes(weighted, N_COMPONENTS, generator=generator)
-        gradient = normalize(residual[rows] @ weighted, dim=0)
-        rest_of_gradient = normalize(gradient - axes @ (gradient @ axes), dim=0, eps=0.01)
-        axes = pad(torch.column_stack([axes, rest_of_gradient]), (0, N_COMPONENTS - axes.shape[1]))
-        bases.append(axes * scale[:, None] * len(weighted) ** 0.5 / (weighted @ axes).norm())
-    basis = torch.stack(bases)
-    components = x @ basis
-    precisions = 1 / x.new_tensor(PRIOR_VARIANCES)
+    by_fold = []
+    for rows, scale, residual in zip(folds.training, relevance, residuals.to(relevance), strict=True):
+        basis = _basis(x.of_rows(rows.nonzero()[:, 0]), scale, residual[rows], generator)
+        by_fold.append(x.row_products(basis).T)
+    components = torch.stack(by_fold)
+    precisions = 1 / components.new_tensor(PRIOR_VARIANCES)
     penalties = precisions / folds.training.sum(1, keepdim=True).clamp_min(1)
     path = cox_path(
         components,
@@ -129,8 +125,24 @@ def ridge_member(x: Tensor, folds: Folds, generator: torch.Generator) -> Member:
         strata=strata,
         tolerance=TOLERANCE,
     )
-    shares = folds.candidate_shares(path @ components.mT, RIDGE_TEMPERATURE)
-    return Member((basis @ (shares @ path)[..., None])[..., 0], float((shares @ penalties[-1].log()).exp()))
+    scores = path @ components.mT
+    shares = folds.candidate_shares(scores, RIDGE_TEMPERATURE)
+    penalty = float((shares @ penalties[-1].log()).exp())
+    return Member(shares @ path[-1] @ basis, folds.out_of_fold(shares @ scores), penalty)
+
+
+def _basis(x: Columns, relevance: Tensor, residuals: Tensor, generator: torch.Generator) -> Tensor:
+    """(N_COMPONENTS + 1, p) weights that give the components and the rest of the gradient, or are zero."""
+    means = x.join(lambda block, _: block.mean(0))
+    weighted = x.map(lambda block, part: (block - means[part]).mul_(relevance[part]))
+    basis = relevance.new_zeros(N_COMPONENTS + 1, x.width)
+    if any(block.any() for block, _ in weighted):
+        axes = principal_axes(weighted, N_COMPONENTS, generator=generator).T
+        gradient = normalize(weighted.combine(residuals), dim=0)
+        basis[: len(axes)] = axes
+        basis[len(axes)] = normalize(gradient - axes @ gradient @ axes, dim=0, eps=0.01)
+        basis *= relevance * len(residuals) ** 0.5 / weighted.row_products(basis).norm()
+    return basis
 
 
 def sparse_member(omics: list[Tensor], clinical: Tensor, folds: Folds) -> Member:
@@ -140,7 +152,7 @@ def sparse_member(omics: list[Tensor], clinical: Tensor, folds: Folds) -> Member
     """
     follow_up, strata = (folds.survival.time, folds.survival.event), folds.survival.strata
     residuals = martingale_residuals(clinical, *follow_up, folds.training, strata)
-    strength = torch.cat([associations(x, residuals, folds.training).abs() for x in omics], 1)
+    strength = torch.cat([associations(Columns(x), residuals, folds.training).abs() for x in omics], 1)
     chosen = strength.topk(min(N_SCREENED, strength.shape[1])).indices
     screened, first = omics[0].new_zeros(*chosen.shape, len(clinical)), 0
     for x in omics:
@@ -165,5 +177,7 @@ def sparse_member(omics: list[Tensor], clinical: Tensor, folds: Folds) -> Member
         tolerance=TOLERANCE,
     )
     shares = folds.candidate_shares(path @ design.mT, SPARSE_TEMPERATURE)
-    weights = torch.zeros_like(strength).scatter_(1, chosen, (shares @ path)[:, :-1] * scale)
-    return Member(weights, float((shares @ penalties.log()).exp()))
+    of_screened = (shares @ path)[:, :-1] * scale
+    weights = torch.zeros_like(strength[-1]).scatter_(0, chosen[-1], of_screened[-1])
+    scores = folds.out_of_fold((of_screened[:, None] @ screened)[:, 0])
+    return Member(weights, scores, float((shares @ penalties.log()).exp()))

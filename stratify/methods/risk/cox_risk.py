@@ -13,6 +13,7 @@ from stratify.data.prepare.prepared import Prepared
 from stratify.data.wording import count
 from stratify.devices import full_precision
 from stratify.errors import whole_number
+from stratify.functional.blocks import Columns
 from stratify.functional.cox_path import event_folds
 from stratify.methods.citations import ONCOLNC_PAPER
 from stratify.methods.risk.borrowing import as_list, borrow, is_tcga, read_priors
@@ -226,6 +227,9 @@ class CoxRisk(RiskModel):
             log_risk += (shift - within_strata(shift, survival.strata))[:, 0]
         return log_risk
 
+    def _select(self, prepared: Prepared, rows: Tensor) -> Prepared:
+        return prepared.select_lazily(rows)  # scaling makes the copy
+
     def _fit_members(
         self, prepared: Prepared, survival: Survival, generator: torch.Generator
     ) -> tuple[Members, list[Tensor], dict[str, float]]:
@@ -235,27 +239,26 @@ class CoxRisk(RiskModel):
         drawn = event_folds(event, N_FOLDS, generator=generator, groups=prepared.replicate_groups())
         folds, network = Folds(survival, drawn != fold_numbers), StackedCox(len(prepared.omics))
         scaled, ridge_scores, penalties = [], [], {}
-        for (name, values), has, member in zip(
-            prepared.omics.items(), present.T, network.members, strict=True
+        for name, values, has, member in zip(
+            prepared.omics, prepared.columns(), present.T, network.members, strict=True
         ):
             scaled.append(x := fit_scale(member, values, has, survival.strata))
-            weights = x.new_zeros(N_FOLDS + 1, x.shape[1])
+            weights, scores = x.new_zeros(x.shape[1]), x.new_zeros(len(x))
             # Mutations act one by one: their leading components predict worse than the elastic net alone.
             if prepared.kinds[name] != "binary" and int(event[has].sum()) >= N_FOLDS:
-                weights, penalties[f"ridge on {name}"] = ridge_member(
-                    x if has.all() else x[has], folds.among(has), generator
+                own = Columns(x) if has.all() else Columns(x).of_rows(has.nonzero()[:, 0])
+                weights, scores[has], penalties[f"ridge on {name}"] = ridge_member(
+                    own, folds.among(has), generator
                 )
-            member.ridge.set_weights(weights[-1].double())
-            ridge_scores.append(folds.out_of_fold(weights @ x.T).double())
+            member.ridge.set_weights(weights.double())
+            ridge_scores.append(scores.double())
 
         design, covariates = self._design(prepared), self._covariates()
         clinical_score = covariates.head(design) if covariates else torch.zeros_like(survival.time)
-        weights, penalties[ELASTIC_NET] = sparse_member(scaled, clinical_score, folds)
-        by_omic = weights.split([x.shape[1] for x in scaled], 1)
-        sparse_scores = torch.stack([own @ x.T for own, x in zip(by_omic, scaled, strict=True)]).sum(0)
-        scores = torch.stack(ridge_scores, 1), folds.out_of_fold(sparse_scores)
+        weights, scores, penalties[ELASTIC_NET] = sparse_member(scaled, clinical_score, folds)
         prior_sd = covariates.prior_sd if covariates else design.new_zeros(0)
-        return Members(network, *scores, weights[-1].double(), present, design, prior_sd), scaled, penalties
+        ridge = torch.stack(ridge_scores, 1)
+        return Members(network, ridge, scores, weights.double(), present, design, prior_sd), scaled, penalties
 
     def log_risk(self, prepared: Prepared) -> Tensor:
         return self._log_risk(self.network_, prepared)

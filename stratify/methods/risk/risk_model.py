@@ -181,7 +181,7 @@ class RiskModel(Estimator):
         rows = torch.from_numpy(prepared.patients.astype(str).argsort())
         rows = rows if self.learns_without_follow_up else rows[survival.usable.cpu()[rows]]
         if not torch.equal(rows, torch.arange(len(prepared.patients), device="cpu")):
-            prepared, survival = prepared.select(rows), survival.select(rows)
+            prepared, survival = self._select(prepared, rows), survival.select(rows)
         followed = survival.select(survival.usable)
         assert prepared.cohort.clinical is not None
         clinical = prepared.cohort.clinical.loc[followed.patients]
@@ -213,6 +213,9 @@ class RiskModel(Estimator):
             )
         if not self.found_signal_:
             self.notes_.append(NO_SIGNAL)
+
+    def _select(self, prepared: Prepared, rows: Tensor) -> Prepared:
+        return prepared.select(rows)
 
     def _for_saving(self, patients: bool) -> Self:
         saved = copy(self)
