@@ -1,4 +1,4 @@
-"""The accuracy figures of docs/risk.md and docs/borrowing.md. STRATIFY_SHARED names the folder of their data.
+"""The accuracy figures of docs/methods/risk-models.md and docs/borrowing.md, on the cohorts in $STRATIFY_SHARED.
 
 python scripts/risk_accuracy.py [reference | further | others | amlsg | panel | priors | tcga | shuffles]
 """
