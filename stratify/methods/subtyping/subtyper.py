@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Sequence
 from copy import copy
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -39,9 +38,7 @@ class _Training(NamedTuple):
     """What the predictor is fitted from, when it is first needed. It is never saved."""
 
     found: Clustering
-    landmarks: (
-        Prepared | None
-    )  # a copy, which later changes to the user's tables do not reach, until it is used
+    landmarks: Prepared  # which later changes to the user's tables do not reach
     rows: Tensor  # of the landmarks in `prepared`
     prepared: Prepared
     labels: Tensor  # (n,) of all patients, as the method numbers them
@@ -58,7 +55,6 @@ class Subtyper(SubtypeModel):
     n_clusters: int | str = "auto"
     compare: Sequence[int] = ()
 
-    _training: _Training
     n_clusters_: int
     labels_by_k_: pd.DataFrame
     k_scores_: pd.Series | None
@@ -102,7 +98,7 @@ class Subtyper(SubtypeModel):
         # By each subtype's first patient, so that the folds do not depend on how the method numbers them.
         first = (labels[:, None] == torch.arange(found.k, device=labels.device)).int().argmax(0)
         folds = dealt_places(first[labels], None, seeded_generator(0)).to(labels.device) % CALIBRATION_FOLDS
-        omics = list(prepared.omics.values())
+        omics = prepared.columns()
         embedding = (
             None if found.embedding is None else torch.as_tensor(found.embedding, device=labels.device)
         )
@@ -113,20 +109,13 @@ class Subtyper(SubtypeModel):
 
     @cached_property
     def predictor_(self) -> nn.Module:  # type: ignore[override]
-        found, landmarks, *_ = self._training
-        assert landmarks is not None
         with torch.no_grad():
-            predictor = self.fit_predictor(landmarks, found).eval()
-        self._free_landmarks(if_made="novelty_")
-        return predictor
+            return self.fit_predictor(self._training.landmarks, self._training.found).eval()
 
     @cached_property
     def novelty_(self) -> Novelty:  # type: ignore[override]
         landmarks = self._training.landmarks
-        assert landmarks is not None
-        novelty = Novelty().fit(list(landmarks.omics.values()), landmarks.present).eval()
-        self._free_landmarks(if_made="predictor_")
-        return novelty
+        return Novelty().fit(landmarks.columns(), landmarks.present).eval()
 
     @cached_property
     def confidence_(self) -> pd.Series:
@@ -194,6 +183,9 @@ class Subtyper(SubtypeModel):
         labels = labels_of_all(found, landmarks, rows, prepared)
         assert found.k is not None
         found.labels = {k: values[rows] for k, values in labels.items()}  # as refined
+        # The landmarks' copy of the data ends with the fit, unless a method's own predictor may want its views.
+        landmarks = prepared.select_lazily(rows, landmarks)
+        found.views = None if type(self).fit_predictor is Subtyper.fit_predictor else found.views
         self._training = _Training(found, landmarks, rows, prepared, labels[found.k])
 
         patients = prepared.patients
@@ -270,12 +262,6 @@ class Subtyper(SubtypeModel):
         optional = [k for k in ks.after_choosing(found.k, found.k_scores) if k in found.labels]
         found.labels = {k: self._labels(found, k, landmarks) for k in dict.fromkeys(needed + optional)}
         return found, landmarks, rows
-
-    def _free_landmarks(self, if_made: str) -> None:
-        """Their copy of the data serves only the predictor and the novelty."""
-        if if_made in vars(self):
-            found = replace(self._training.found, views=None)
-            self._training = self._training._replace(found=found, landmarks=None)
 
     def _learn_novelty(self, prepared: Prepared) -> None:
         """It waits until it is needed."""
