@@ -78,8 +78,10 @@ def _read_command(words: Sequence[str], configs: Configs, *, sweep: bool) -> _Co
     if sweep:
         firsts = [parse_word(word, sweep=True, intervals=True)[0] for word in _last_of_each(own)]
         sweeper = configs.compose_sweeper(firsts, sweeper_options)
-        own = [*_as_words(sweeper.pop("params", None) or {}), *own]
-        if "_target_" not in sweeper:  # which Hydra's own sweeper has
+        if not isinstance(params := sweeper.pop("params", None) or {}, dict):
+            raise InputError(f"hydra.sweeper.params={params} lacks a name. Give each option as NAME: VALUES.")
+        own = [*_as_words(params), *own]
+        if not sweeper.get("_target_", "").endswith("BasicSweeper"):
             search = sweeper
         elif unused := [option.name for option in sweeper_options if option.name.startswith("hydra.")]:
             raise InputError(f"{unused[0]} belongs to a search. Add hydra/sweeper=optuna.")
@@ -99,7 +101,7 @@ def _sort_words(words: Sequence[str]) -> tuple[list[str], list[str], list[Option
             launcher.append(word)
         elif name.startswith(_PARAMS):
             own.append(name.removeprefix(_PARAMS) + has_value + text.strip("'\""))
-        elif has_value and (name == "hydra/sweeper" or name.startswith("hydra.sweeper.")):
+        elif has_value and name.startswith(("hydra/sweeper", "hydra.sweeper.")):
             sweeper += parse_word(f"{name}={text}", sweep=False)
         elif name.startswith(("hydra.", "hydra/")):
             raise InputError(

@@ -84,6 +84,7 @@ def test_a_config_holds_a_search_in_the_spellings_of_hydras_plugin(cli, fits):
 defaults:
   - override /method: icluf
   - override /hydra/sweeper: optuna
+  - override /hydra/sweeper/sampler: random
 hydra:
   sweeper:
     n_trials: 12
@@ -99,7 +100,8 @@ hydra:
     cli("-m", "experiment=tune", "+hydra.sweeper.params.data.top='50,60'", "out=out")
     assert {run.k for run in fits} == {2, 4, 6}
     assert {run.method["n_iterations"] for run in fits} == {2, 3, 4}
-    assert {(len(run.data["omics"]), run.data["top"]) for run in fits} == {(1, 50), (1, 60), (2, 50), (2, 60)}
+    assert {len(run.data["omics"]) for run in fits} == {1, 2}
+    assert {run.data["top"] for run in fits} == {50, 60}
     assert best("out")["best_value"] == pytest.approx(
         cli.table("out/summary.tsv")["held_out_loss"].min(), rel=1e-3
     )
@@ -130,6 +132,8 @@ def test_the_printed_command_repeats_the_best_trial_with_its_report(cli, folder)
         ((*SEARCH, "method.alpha=tag(log,interval(0,1))"), "must start above 0"),
         ((*SEARCH, "method.alfa=1,2"), "Every trial failed"),
         ((*SEARCH, "method=kmeans", "k=2,3", "hydra.sweeper.n_jobs=1"), "no score to search on"),
+        ((*SEARCH, *ALPHA, "hydra/sweeper/sampler=cmaes"), "Choose from: random, tpe"),
+        ((*SEARCH, *ALPHA, "hydra.sweeper.params=3"), "lacks a name"),
         (("-m", *ALPHA), "Add -m hydra/sweeper=optuna"),
         (("hydra/sweeper=optuna", "k=2"), "Add -m"),
     ],

@@ -43,7 +43,7 @@ _TARGET_PARAMETERS = ("column", "strata", "n_folds", "validation_fraction")
 @dataclass
 class SamplerOptions:
     seed: int | None
-    n_startup_trials: int
+    n_startup_trials: int | None
 
 
 @dataclass
@@ -224,10 +224,10 @@ def _make_study(options: SearchOptions, seed: int) -> "Study":
         import optuna
     except ImportError:
         raise InputError("A search needs Optuna. Install the extra optuna: pip install '.[optuna]'") from None
-    given = options.sampler["seed"]
+    given, n_random = options.sampler["seed"], options.sampler["n_startup_trials"]
     sampler = optuna.samplers.TPESampler(
         seed=whole_number("The seed", seed if given is None else given, 0) % 2**32,
-        n_startup_trials=options.sampler["n_startup_trials"],
+        n_startup_trials=options.n_trials if n_random is None else n_random,
         constant_liar=True,  # keeps the trials of one round apart
     )
     return optuna.create_study(direction="maximize", sampler=sampler)

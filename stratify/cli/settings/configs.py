@@ -71,7 +71,7 @@ class Configs:
 
     def compose_sweeper(self, options: Sequence[Option], sweeper: Sequence[Option]) -> Config:
         """`hydra.sweeper`, from the configs that `options` choose and from the `sweeper`'s own options."""
-        choices = [option for option in sweeper if option.name == "hydra/sweeper"]
+        choices = [option for option in sweeper if option.name.startswith("hydra/")]
         config = self._compose((*self._group_choices(options), *choices), with_hydra=True)
         values = [(option.name, option.value) for option in sweeper if option not in choices]
         return cast(Config, _with_values({"hydra": config["hydra"]}, values)["hydra"]["sweeper"])
@@ -169,7 +169,7 @@ def _to_repeat(run: Config, groups: Sequence[Option]) -> Config:
     """A run's record as a primary config, in which each chosen group replaces its section."""
     # Permission to replace results was given for that run, and does not carry over.
     config: Config = {**run, "overwrite": False, "defaults": ["_self_"]}
-    for group in (group for group in groups if group.name != "hydra/sweeper"):
+    for group in (group for group in groups if not group.name.startswith("hydra/")):
         is_optional = group.name in _OPTIONAL_GROUPS and run.get("task") == "fit"
         if not (is_optional or isinstance(run.get(group.name), dict)):
             raise InputError(
