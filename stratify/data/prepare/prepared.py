@@ -22,7 +22,8 @@ from stratify.functional.blocks import Columns
 if TYPE_CHECKING:
     from stratify.data.prepare.preprocessor import Preprocessor
 
-_MODEL_BYTES_PER_FEATURE = 600  # what a fit takes beside its copy of the patients
+# For each feature: the bytes that a fit takes beside a copy of the patients, and for its model afterwards.
+_BYTES_BESIDE_COPY, _BYTES_OF_MODEL = 150, 600
 
 
 @dataclass(frozen=True)
@@ -129,11 +130,7 @@ class Prepared:
         if rows.dtype == torch.bool and rows.all():
             return self
         rows = rows.nonzero()[:, 0] if rows.dtype == torch.bool else rows
-        if self.present.is_cpu:
-            width = sum(values.shape[1] for values in self.omics.values())
-            check_memory(
-                f"Fitting {len(rows):,} patients", width * (4 * len(rows) + _MODEL_BYTES_PER_FEATURE)
-            )
+        self.check_memory(n_copied=len(rows))
         patients = self.patients[rows.cpu().numpy()]
         rows = rows.to(self.present.device)
         omics = {name: values.index_select(0, rows) for name, values in self.omics.items()}
@@ -144,6 +141,8 @@ class Prepared:
 
         An omic that shares its memory with the user's table, which may change later, comes from a `copy` of them.
         """
+        if copy is None:
+            self.check_memory(n_copied=0)
         patients, rows, sources = self.patients[rows.cpu().numpy()], rows.to(self.present.device), {}
         for name, values in self.omics.items():
             sources[name] = values, rows
@@ -160,6 +159,13 @@ class Prepared:
             present=self.present[rows],
             is_sorted_copy=False,
         )
+
+    def check_memory(self, n_copied: int) -> None:
+        """Refuse a fit that copies so many patients, if it would not fit in free memory."""
+        if self.present.is_cpu:
+            width = sum(map(len, self.features.values()))
+            needed = width * max(4 * n_copied + _BYTES_BESIDE_COPY, _BYTES_OF_MODEL)
+            check_memory(f"Fitting {width:,} features", needed)
 
     def columns(self) -> list[Columns]:
         """The omics, to be read a few features at a time."""

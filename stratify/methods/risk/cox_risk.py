@@ -34,6 +34,7 @@ from stratify.methods.risk.risk_model import LEAST_SPREAD, N_FOLDS, RiskModel
 from stratify.nn.risk import NestedPanels, StackedCox
 
 ELASTIC_NET = "elastic net on all omics"
+_WORKING_ROWS = 300  # the components and the weights take as much memory as this many patients
 _VALUES_PER_BLOCK = 1 << 20
 
 
@@ -235,6 +236,7 @@ class CoxRisk(RiskModel):
     ) -> tuple[Members, list[Tensor], dict[str, float]]:
         """The cohort's own models, the scaled omics that they were fitted on, and their penalties by name."""
         event, present = survival.event, prepared.present
+        prepared.check_memory(n_copied=len(event) + _WORKING_ROWS)
         fold_numbers = torch.arange(N_FOLDS + 1, device=event.device)[:, None]
         drawn = event_folds(event, N_FOLDS, generator=generator, groups=prepared.replicate_groups())
         folds, network = Folds(survival, drawn != fold_numbers), StackedCox(len(prepared.omics))
