@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import linear
 
-_GRAM_BLOCK = 192
+_GRAM_BLOCK = 128
 _NEIGHBOUR_BLOCK = 256
 _ONEDNN_WORK = 2**22  # multiplications, below which its set-up costs more than it saves
 
@@ -30,11 +30,12 @@ def row_products(x: Tensor, y: Tensor) -> Tensor:
 def gram(x: Tensor) -> Tensor:
     """x x^T for (..., n, p). Only one triangle of blocks is multiplied, which nearly halves the work."""
     n = x.shape[-2]
+    step = max(_GRAM_BLOCK, n // 320 * 32)
     if n <= _GRAM_BLOCK or x.requires_grad or not x.is_cpu:
         return row_products(x, x)
     products = x.new_empty(*x.shape[:-1], n)
-    for start in range(0, n, _GRAM_BLOCK):
-        end = start + _GRAM_BLOCK
+    for start in range(0, n, step):
+        end = start + step
         block = products[..., start:end, :end] = row_products(x[..., start:end, :], x[..., :end, :])
         products[..., :start, start:end] = block[..., :start].mT
     return products

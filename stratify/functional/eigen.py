@@ -1,5 +1,6 @@
 """Leading eigenvectors of symmetric matrices."""
 
+import math
 from contextlib import suppress
 from typing import Any
 
@@ -120,7 +121,7 @@ def _iterate(
         values, rotation = values.flip(-1).unsqueeze(-1), rotation.flip(-1).mT
         rows, images = rotation @ rows, rotation @ images
         residuals = torch.linalg.vector_norm((images - values * rows)[..., :k, :], dim=-1)
-        if (residuals <= tolerance).all():
+        if (excess := float(residuals.max()) / tolerance) <= 1:
             return values.squeeze(-1), rows.mT
 
         # Damp the spectrum from its lower bound up to the last value found, and amplify what lies above.
@@ -133,7 +134,9 @@ def _iterate(
             radius = ((last - lowest) / 2).clamp_min(0.25)
             middle = lowest + radius
         previous, rows = rows, (images - middle * rows) / radius
-        for _ in range((_SEMIDEFINITE_DEGREE if semidefinite else _FILTER_DEGREE) - 1):
+        # Each degree about halves the residuals, so a good start needs few.
+        degree = _SEMIDEFINITE_DEGREE if semidefinite else min(2 + math.log2(excess), _FILTER_DEGREE)
+        for _ in range(int(degree) - 1):
             shifted = torch.addcmul(multiply(rows), middle, rows, value=-1)
             previous, rows = rows, torch.addcdiv(-previous, shifted, radius, value=2)
     return None

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import embedding_bag
@@ -33,19 +34,12 @@ def comparable_pairs(present: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 def largest_values(matrix: Tensor, count: int) -> Tensor:
-    """Each row's `count` largest values, in no order.
-
-    They all lie in the `count` groups of columns with the largest maxima, and searching those is faster.
-    """
-    width = matrix.shape[-1]
-    size = math.isqrt(width // count)
-    if size > 2:
-        whole = width - width % size
-        groups = matrix[..., :whole].unflatten(-1, (size, -1))
-        best = groups.amax(-2, keepdim=True).topk(count, sorted=False).indices
-        candidates = groups.gather(-1, best.expand(*groups.shape[:-1], count)).flatten(-2)
-        matrix = torch.cat([candidates, matrix[..., whole:]], -1)
-    return matrix.topk(min(count, width), sorted=False).values
+    """Each row's `count` largest values, in no order."""
+    count = min(count, matrix.shape[-1])
+    if matrix.is_cpu and matrix.dtype == torch.float32 and not matrix.requires_grad:
+        # NumPy selects with vector instructions, several times as fast as `topk`.
+        return torch.from_numpy(np.partition(matrix.numpy(), -count)[..., -count:].copy())
+    return matrix.topk(count, sorted=False).values
 
 
 def local_scales(squared_distances: Tensor, n_neighbours: int, allowed: Tensor) -> Tensor:
@@ -142,7 +136,7 @@ class _Entries(NamedTuple):
         size = is_crowded.sum()
         if len(linked) == 1 and is_crowded @ linked[0] @ is_crowded > _CROWDED_SHARE * size**2 + n:
             linked, crowd = linked[0].addr(is_crowded, is_crowded, alpha=-1) > 0, is_crowded.nonzero()[:, 0]
-        positions = linked.flatten().nonzero()[:, 0]
+        positions = linked.flatten().bool().nonzero()[:, 0]
         rows = positions // n
         offsets = torch.searchsorted(rows, torch.arange(linked.numel() // n, device=linked.device))
         return cls(positions, rows // n * n + positions % n, offsets, crowd)

@@ -112,7 +112,7 @@ class MessagePassingFusion(Stage):
         self.neighbourhood = Neighbourhood(original=original) if neighbourhood is None else neighbourhood
         self.messages = CrossOmicMessages() if messages is None else messages
         # The iterations use eigenvectors only for coarse clusters.
-        default = SpectralEmbedding(multiply_by_degree=original, tolerance=1e-3)
+        default = SpectralEmbedding(multiply_by_degree=original, tolerance=5e-3)
         self.embedding = default if embedding is None else embedding
         self.clustering = KMeans() if clustering is None else clustering
         self.along_edges = along_edges and not original
@@ -183,7 +183,7 @@ class MessagePassingFusion(Stage):
         if self.original:
             return min_max(updated), None, None
         # Anchored to the start, the graphs change little, so each clustering begins from the last.
-        return balance(updated).add_(start).mul_(0.5), warm_start.basis, clusters.memberships.detach()
+        return balance(updated).lerp_(start, 0.5), warm_start.basis, clusters.memberships.detach()
 
 
 def mean_graph(graphs: Tensor, present: Tensor | None = None, weights: Tensor | None = None) -> Tensor:

@@ -18,7 +18,7 @@ from stratify.nn.affinity import NeighbourGraph
 from stratify.nn.fusion import MessagePassingFusion
 
 N_STARTS = 10
-TOLERANCE = 1e-3  # that of the fusion's embedding
+TOLERANCE = 5e-3  # that of the fusion's embedding
 
 
 def _omics(n: int) -> dict[str, Tensor]:
