@@ -30,9 +30,7 @@ def principal_axes(matrix: Tensor | Columns, n_axes: int, *, generator: torch.Ge
     if width < n:
         axes = torch.randn(x.width, width, generator=generator, device="cpu").to(x.source).mT
         for _ in range(POWER_ITERATIONS):
-            # To orthonormalise once a round is enough, and it costs least on the shorter side.
-            scores = x.row_products(axes)
-            axes = x.combine(_orthonormal(scores)) if n <= x.width else _orthonormal(x.combine(scores))
+            axes = _orthonormal(x.combine(_orthonormal(x.row_products(axes))))
         x = Columns(x.combine(_orthonormal(x.row_products(axes))))
     precise = x.map(lambda block, _: block.double())
     values, vectors = torch.linalg.eigh(precise.gram())
