@@ -1,4 +1,4 @@
-"""Opt-in: STRATIFY_GPU_TESTS=1 pytest tests/test_gpu.py, on a machine with a CUDA device."""
+"""Opt-in: `make gpu`, on a machine with a CUDA device."""
 
 import os
 import subprocess
@@ -11,12 +11,12 @@ import torch
 from sklearn.metrics import adjusted_rand_score
 
 import stratify
+from stratify.cli.main import main
 from stratify.data.synthetic import make_cohort
 from stratify.nn.encoders import ResidualEncoder
 
 pytestmark = pytest.mark.skipif(
-    not (os.environ.get("STRATIFY_GPU_TESTS") and torch.cuda.is_available()),
-    reason="needs a GPU, and STRATIFY_GPU_TESTS=1",
+    not os.environ.get("STRATIFY_GPU_TESTS"), reason="needs a GPU: run `make gpu`"
 )
 GPU = "cuda"
 METHODS = {
@@ -37,6 +37,15 @@ PREDICT_WITHOUT_A_GPU = """
 import sys, pandas, stratify, torch
 assert not torch.cuda.is_available()
 stratify.load(sys.argv[1]).predict(pandas.read_pickle(sys.argv[2])).to_pickle(sys.argv[3])
+"""
+TRAIN_ON_TWO_GPUS = """
+import stratify, torch
+from stratify.data.synthetic import make_cohort
+
+model = stratify.LearnedFusion(3, device="cuda", trainer={"strategy": "ddp", "devices": 2}).fit(make_cohort(200, 3))
+used = [gpu for gpu in range(torch.cuda.device_count()) if torch._C._cuda_hasPrimaryContext(gpu)]
+assert used == [model.rank_], used
+model.history_.to_pickle(f"rank{model.rank_}.pickle")
 """
 
 
@@ -81,3 +90,33 @@ def test_the_first_loss_is_that_of_the_cpu(halves, precision):
     expected = stratify.LearnedFusion(3, device="cpu", **options).fit(halves[0])
     found = stratify.LearnedFusion(3, device=GPU, trainer={"precision": precision}, **options).fit(halves[0])
     assert found.history_["loss"][1] == pytest.approx(expected.history_["loss"][1], rel=1e-2)
+
+
+def test_tf32_changes_no_result(halves):
+    def probabilities():
+        return stratify.ICluF(3, device=GPU).fit(halves[0]).predict_proba(halves[1])
+
+    expected = probabilities()
+    torch.set_float32_matmul_precision("high")
+    try:
+        pd.testing.assert_frame_equal(probabilities(), expected, rtol=0, atol=1e-5)
+        assert torch.backends.cuda.matmul.allow_tf32
+    finally:
+        torch.set_float32_matmul_precision("highest")
+
+
+@pytest.mark.parametrize("method", ["auto", "learned", "classifier", "cox"])
+def test_a_whole_command_runs(method, tmp_path, capsys):
+    assert main([f"method={method}", "trainer=gpu", f"out={tmp_path}"]) == 0
+    assert f"on {GPU}" in capsys.readouterr().err and (tmp_path / "report.html").exists()
+
+
+def test_two_gpus_train_as_one_and_each_rank_keeps_to_its_own(tmp_path):
+    if torch.cuda.device_count() < 2:
+        pytest.skip("needs two GPUs")
+    (tmp_path / "train.py").write_text(TRAIN_ON_TWO_GPUS)
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    subprocess.run([*torchrun, "train.py"], cwd=tmp_path, check=True, timeout=600)
+    expected = stratify.LearnedFusion(3, device=GPU).fit(make_cohort(200, 3)).history_
+    for rank in range(2):
+        pd.testing.assert_frame_equal(pd.read_pickle(tmp_path / f"rank{rank}.pickle"), expected, atol=1e-3)
