@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from stratify.data.clinical.groups import as_groups
 from stratify.data.limits import check_size
 from stratify.data.prepare.prepared import Prepared
+from stratify.devices import full_precision
 from stratify.errors import InputError, whole_number
 from stratify.functional.graphs import LANDMARKS
 from stratify.functional.sampling import dealt_places, seeded_generator
@@ -108,11 +109,13 @@ class Subtyper(SubtypeModel):
         return predictor
 
     @cached_property
+    @full_precision()
     def predictor_(self) -> nn.Module:  # type: ignore[override]
         with torch.no_grad():
             return self.fit_predictor(self._training.landmarks, self._training.found).eval()
 
     @cached_property
+    @full_precision()
     def novelty_(self) -> Novelty:  # type: ignore[override]
         landmarks = self._training.landmarks
         return Novelty().fit(landmarks.columns(), landmarks.present).eval()
@@ -163,6 +166,7 @@ class Subtyper(SubtypeModel):
         calls = super()._calls(prepared)
         return calls.assign(subtype=self.in_order(calls["subtype"]))
 
+    @full_precision()
     def score(self, data: Any, y: None = None) -> float:
         """The mean silhouette of these patients' predicted subtypes; 0 if they all get the same one."""
         refuse_y(y)
