@@ -15,6 +15,9 @@ from stratify.storable import storable
 N_NEIGHBOURS = 7
 LARGEST_TRIED = 10
 SAMPLE_SIZE = 500
+_CPU_BATCH_ENTRIES = (
+    2**19
+)  # more graphs would fall out of the cache, and all wait for the slowest to converge
 
 
 @storable
@@ -38,7 +41,10 @@ class ClusterCount(Stage):
             loadings, present = loadings.take_along_dim(sample.unsqueeze(-1), 1), present.gather(1, sample)
         tried = range(2, max(min(LARGEST_TRIED, present.shape[1] - 1), 3) + 1)
         sizes = torch.tensor(tried, device=loadings.device)
-        points = self.embedding(_neighbour_graph(loadings, present, n_factors), sizes.cpu().unsqueeze(-1))
+        size = max(1, _CPU_BATCH_ENTRIES // present.shape[1] ** 2) if loadings.is_cpu else len(loadings)
+        batches = zip(*(part.split(size) for part in (loadings, present, n_factors)), strict=True)
+        graphs = (_neighbour_graph(*batch) for batch in batches)
+        points = torch.cat([self.embedding(graph, sizes.cpu().unsqueeze(-1)) for graph in graphs], 1)
 
         # One k-means over all K, each padded to the largest, would nearly triple the work.
         within = torch.stack(
