@@ -1,7 +1,6 @@
 """Tables as files that a spreadsheet cannot run."""
 
 import re
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -54,12 +53,8 @@ def _spelled(column: pd.Series, *, large: bool) -> pa.Array:
 def _cell(value: Any) -> str:
     if not isinstance(value, str):
         return _quoted(str(value))
-    return value if value.isalnum() else _text_cell(value)
-
-
-@lru_cache(maxsize=2**16)
-def _text_cell(text: str) -> str:
-    return _quoted(escaped(text))
+    is_plain = value[:1].isalnum() and value.isprintable() and '"' not in value  # as nearly all are
+    return value if is_plain else _quoted(escaped(value))
 
 
 def _quoted(text: str) -> str:
