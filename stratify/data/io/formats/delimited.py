@@ -24,6 +24,7 @@ from stratify.errors import InputError
 Block = tuple[list[str], np.ndarray]  # ids, and their rows of values
 
 CHUNK_CHARACTERS = 1 << 20
+MAX_THREADS = 4  # each keeps tens of MB for good, and more would wait for the one that reads the text
 MAX_NARROW = 16
 UNUSUAL_ID = rf"^(|NA|{'|'.join(TOTALS)})$|^[#!]|[\s\pZ]"
 THOUSAND = re.compile(r"\.\d{3}(?!\d)")
@@ -55,10 +56,11 @@ def read_values(stream: TextIO, head: list[str], separator: str, layout: Layout,
 
     def blocks() -> Iterator[Block]:
         pending: deque[Future[Block]] = deque()
-        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        threads = min(pa.cpu_count(), MAX_THREADS)
+        with ThreadPoolExecutor(threads) as pool:
             for text in chunks():
                 pending.append(pool.submit(parse, text))
-                if len(pending) > 2 * pa.cpu_count():
+                if len(pending) > threads:
                     yield pending.popleft().result()
             yield from (future.result() for future in pending)
 
@@ -151,9 +153,12 @@ def _parse_regular(lines: list[str], separator: str, layout: Layout) -> Block | 
     ends = np.cumsum([len(cells[start]) + 1 for cells in parts])
     if any(np.count_nonzero(breaks[a:b]) != width - 1 for a, b in zip([0, *ends], ends, strict=False)):
         return None
+    one_column = breaks.view(np.uint8)  # in place: the separators become line ends
+    one_column *= ord(separator) ^ ord("\n")
+    one_column ^= text
     try:
         table = pyarrow.csv.read_csv(
-            pa.BufferReader(text ^ (breaks.view(np.uint8) * np.uint8(ord(separator) ^ ord("\n")))),
+            pa.BufferReader(one_column),
             pyarrow.csv.ReadOptions(column_names=["value"], use_threads=False, block_size=len(text) + 1),
             pyarrow.csv.ParseOptions(delimiter="\t", ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(
@@ -161,6 +166,7 @@ def _parse_regular(lines: list[str], separator: str, layout: Layout) -> Block | 
                 null_values=GAP_WORDS,
                 decimal_point=layout.decimal or ".",
             ),
+            memory_pool=pa.system_memory_pool(),  # Arrow's own would keep what is freed from the fit
         )
     except pa.ArrowInvalid:
         return None
