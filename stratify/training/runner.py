@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from copy import copy
+from subprocess import Popen
 from typing import Any, NoReturn
 
 import torch
@@ -58,15 +59,27 @@ def quiet_trainer(device: torch.device, **options: Any) -> Iterator[Trainer]:
         # Lightning's handler would put SIGTERM off, lose it in the last steps, and call a collective from
         # wherever a rank happens to be. It also calls the handler that was there before, which is enough.
         trainer._signal_connector._sigterm_notifier_fn = lambda *_: None  # type: ignore[method-assign]
-        if options.get("default_root_dir") is not None:
+        if getattr(trainer.strategy, "_start_method", "popen") != "popen":
+            raise InputError(
+                "A strategy that spawns or forks trains copies, and their results would be lost. "
+                "Use strategy='ddp' (trainer=ddp), from a script or a command."
+            )
+        if options.get("profiler") and options.get("default_root_dir") is not None:
             profiler = trainer.profiler  # type: ignore[attr-defined]
             profiler.filename = profiler.filename or "profile"
         try:
             yield trainer
-        except SIGTERMException:
-            if trainer.strategy.launcher is not None:
-                trainer.strategy.launcher.kill(signal.SIGTERM)
+        except BaseException:
+            _end_children(getattr(trainer.strategy.launcher, "procs", []))
             raise
+
+
+def _end_children(ranks: list[Popen]) -> None:
+    """They leave the list first: Lightning watches it, and kills this process too if one of them has failed."""
+    while ranks:
+        rank = ranks.pop()
+        rank.kill()
+        rank.wait()
 
 
 def _processes(device: torch.device, options: dict[str, Any]) -> dict[str, Any]:

@@ -173,6 +173,10 @@ def test_a_faulty_object_gets_one_line(cli, options, message):
     assert not list(Path().iterdir())
 
 
+def test_only_a_fit_takes_the_groups(cli):
+    assert "belong to task=fit" in cli.error("task=benchmark", "logger=csv")
+
+
 def test_the_seed_reaches_the_stages_and_no_further(cli):
     def weights(seed):
         stage = "method.encoder={_target_:torch.nn.Linear,in_features:3,out_features:2}"

@@ -1,6 +1,8 @@
 """Training under Slurm and torchrun, and when it is told to stop."""
 
 import signal
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -55,11 +57,12 @@ def test_one_process_of_a_slurm_job_starts_the_other_rank_itself(variables, envi
         (torchrun(1), {"devices": 4}, "torchrun started 2 process"),
         (srun(0, 4, 2) | {"SLURM_STEP_TASKS_PER_NODE": "3,1"}, {}, "--ntasks-per-node"),
         (sbatch(2), {"num_nodes": 2}, "nothing starts the other nodes"),
+        ({}, {"strategy": "ddp_spawn", "devices": 2}, "trains copies"),
     ],
 )
 def test_ranks_that_would_never_meet_are_refused(variables, options, message, environment):
     environment(variables)
-    with pytest.raises(InputError, match=message), quiet_trainer(CPU, strategy="ddp", **options):
+    with pytest.raises(InputError, match=message), quiet_trainer(CPU, **{"strategy": "ddp"} | options):
         pass
 
 
@@ -77,7 +80,7 @@ def test_a_fit_on_one_device_is_no_rank_of_its_job(environment, monkeypatch, tmp
     environment(srun(1))
     monkeypatch.setattr("pytorch_lightning.utilities.rank_zero_only.rank", 1)  # as read at import
     assert fit(default_root_dir=tmp_path).rank_ == 0
-    assert list(tmp_path.rglob("metrics.csv"))
+    assert list(tmp_path.rglob("metrics.csv")) and not list(tmp_path.rglob("*profile*"))
 
 
 def test_a_strategy_serves_several_fits_and_a_users_own_environment_is_kept(environment):
@@ -93,6 +96,14 @@ def test_sigterm_ends_a_fit_as_it_ends_any_program(hook, tmp_path):
     options = {"callbacks": [Terminate(hook)], "default_root_dir": tmp_path}
     assert in_processes(gradients, [{}], tmp_path, **options) == ([-signal.SIGTERM], [])
     assert list(tmp_path.rglob("events.out.tfevents.*"))
+
+
+def test_a_failed_fit_ends_the_ranks_that_it_started_and_is_not_killed_for_it():
+    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as rank:
+        with pytest.raises(KeyboardInterrupt), quiet_trainer(CPU, strategy="ddp", devices=2) as trainer:
+            trainer.strategy.launcher.procs.append(rank)
+            raise KeyboardInterrupt
+        assert rank.returncode == -signal.SIGKILL and not trainer.strategy.launcher.procs
 
 
 def test_a_programs_own_signal_handlers_decide_and_are_restored():

@@ -93,6 +93,9 @@ class Configs:
         try:
             return self._composed(groups, ())
         except InputError:
+            others = [group for group in groups if group.name not in _OPTIONAL_GROUPS]
+            if len(others) < len(groups) and "method" not in self._with_groups(tuple(others)):
+                raise InputError("logger= and callbacks= belong to task=fit, with method=learned.") from None
             others = [group for group in groups if group.name.partition("/")[0] != "method"]
             if len(others) < len(groups) and "method" not in self._compose(others):
                 raise InputError(
