@@ -24,7 +24,7 @@ from stratify.errors import InputError
 Block = tuple[list[str], np.ndarray]  # ids, and their rows of values
 
 CHUNK_CHARACTERS = 1 << 20
-MAX_THREADS = 4  # each keeps tens of MB for good, and more would wait for the one that reads the text
+MAX_THREADS = 4  # more would wait for the one that reads the text
 MAX_NARROW = 16
 UNUSUAL_ID = rf"^(|NA|{'|'.join(TOTALS)})$|^[#!]|[\s\pZ]"
 THOUSAND = re.compile(r"\.\d{3}(?!\d)")
@@ -64,7 +64,8 @@ def read_values(stream: TextIO, head: list[str], separator: str, layout: Layout,
                     yield pending.popleft().result()
             yield from (future.result() for future in pending)
 
-    return assemble(blocks(), layout, source)
+    # A thread keeps about twenty times its chunk for good, and a chunk is at least a line.
+    return assemble(map(parse, chunks()) if len(head[-1]) > CHUNK_CHARACTERS else blocks(), layout, source)
 
 
 def assemble(blocks: Iterable[Block], layout: Layout, source: str) -> Table:
@@ -159,7 +160,7 @@ def _parse_regular(lines: list[str], separator: str, layout: Layout) -> Block | 
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(one_column),
-            pyarrow.csv.ReadOptions(column_names=["value"], use_threads=False, block_size=len(text) + 1),
+            pyarrow.csv.ReadOptions(column_names=["value"], use_threads=False, block_size=1 << 18),
             pyarrow.csv.ParseOptions(delimiter="\t", ignore_empty_lines=False),
             pyarrow.csv.ConvertOptions(
                 column_types={"value": pa.float32()},

@@ -15,8 +15,8 @@ from stratify.evaluation.analyses.subtyping.study import DRIVERS, SubtypeStudy
 from stratify.evaluation.analysis import Analysis
 from stratify.evaluation.blocks import Blocks, Folded, Table
 from stratify.evaluation.statistics.association import adjust_p
+from stratify.functional.blocks import Columns
 
-BLOCK_ELEMENTS = 2**20  # values that are converted to float64 at a time
 MARKERS_SHOWN = 3  # in each direction
 # Of an omic with more features than any set of genes, such as a methylation array, only both ends are listed.
 MAX_FEATURES, LISTED_ENDS = 100_000, 25_000
@@ -117,15 +117,14 @@ def _is_abridged(n_features: int, ends: int) -> bool:
 def _one_against_rest(values: Tensor, members: Tensor, present: Tensor) -> dict[str, np.ndarray]:
     """(K, p) statistics of (n, p) values, which are 0 where not `present`, given (K, n) indicators."""
     n, inside = present.sum(), members.sum(1, keepdim=True)
-    sums, squares = [], []
-    weights = torch.cat([members, present[None]])
-    for block in values.split(max(1, BLOCK_ELEMENTS // len(values)), dim=1):
-        block = block.double()
-        sums.append(weights @ block)
-        squares.append(block.square().sum(0))
-    sum_in, total = torch.cat(sums, dim=1).split([len(members), 1])
+    weights, precise = (
+        torch.cat([members, present[None]]),
+        Columns(values).map(lambda block, _: block.double()),
+    )
+    sums = precise.join(lambda block, _: torch.cat([weights @ block, block.square().sum(0, keepdim=True)]))
+    sum_in, total, squares = sums.split([len(members), 1, 1])
     mean_in, mean_out = sum_in / inside, (total - sum_in) / (n - inside)
-    total_squares = torch.cat(squares) - total**2 / n
+    total_squares = squares - total**2 / n
     effective_size = inside * (n - inside) / n
     # A feature that separates perfectly, such as a defining mutation, gets a large but finite effect.
     within_squares = torch.maximum(
