@@ -10,20 +10,20 @@ import pandas as pd
 import torch
 from sklearn.utils.validation import check_is_fitted
 
-from stratify.data.clinical.columns import find_column, level_key
+from stratify.data.clinical.columns import find_column
 from stratify.data.clinical.groups import as_levels
-from stratify.data.clinical.variables import column_type
 from stratify.data.cohort import Cohort
+from stratify.data.prepare.outcomes import Outcome, known_classes
 from stratify.data.prepare.prepared import Prepared
 from stratify.data.replicates import replicate_notes, with_replicates
-from stratify.data.wording import count, examples
+from stratify.data.wording import count
 from stratify.errors import InputError, whole_number
 from stratify.functional.sampling import dealt_places, seeded_generator
 from stratify.methods.centroids import Centroids
 from stratify.methods.estimator import refuse_y
 from stratify.methods.subtype_model import SubtypeModel
-from stratify.methods.subtyping.profiles import MAX_K, canonical_order
-from stratify.nn.discriminant import CALIBRATION_FOLDS, MIN_PATIENTS, Discriminant
+from stratify.methods.subtyping.profiles import canonical_order
+from stratify.nn.discriminant import CALIBRATION_FOLDS, Discriminant
 
 INTERCEPT = "(intercept)"
 
@@ -59,18 +59,12 @@ class SubtypeClassifier(SubtypeModel):
 
     def labels_in(self, prepared: Prepared) -> pd.Series:
         """The known labels of those of these patients who are in a learned class, spelled as in `subtypes_`."""
-        try:
-            known = self.known_labels(prepared.cohort).astype(object).reindex(prepared.patients).dropna()
-        except InputError:  # a new cohort need not have the column
-            return pd.Series(index=prepared.patients[:0], dtype=object)
-        spelling = {level_key(name): name for name in self.subtypes_}
-        known = known.map(lambda name: name if name in self.subtypes_ else spelling.get(level_key(name)))
-        return known.dropna().astype(self.subtypes_.dtype)
+        return known_classes(prepared, self.column, self.subtypes_)
 
     def fit_prepared(self, prepared: Prepared, generator: torch.Generator) -> None:
         if self.panel is not None:
             whole_number("panel", self.panel, 1)
-        self.subtypes_ = self._classes(prepared)
+        self.subtypes_ = Outcome(self.column, "classes").fit(prepared, self.notes_).classes_
         prepared = replace(prepared, cohort=with_replicates(prepared.cohort))
         self.notes_ += replicate_notes(prepared.cohort)
         self.labels_ = self.labels_in(prepared).rename("subtype")
@@ -109,35 +103,6 @@ class SubtypeClassifier(SubtypeModel):
         held_out = self.predictor_.fit_predict(omics, labelled.present, codes, len(self.subtypes_), folds)
         confidence = held_out.gather(1, codes[:, None])[:, 0].exp().tolist()
         self.confidence_ = pd.Series(confidence, labelled.patients, name="confidence")[self.labels_.index]
-
-    def _classes(self, prepared: Prepared) -> pd.Index:
-        """The classes that can be learned. The patients who are in none are noted."""
-        clinical = prepared.cohort.clinical
-        column, known = find_column(clinical, self.column), self.known_labels(prepared.cohort)
-        sizes = known[known.index.isin(prepared.patients)].value_counts(sort=False)
-        if column_type(column) == "numeric" or (sizes >= MIN_PATIENTS).sum() > MAX_K:
-            raise InputError(
-                f"The column {self.column!r} has {len(sizes):,} different values, such as "
-                f"{examples(sizes.index[:2])}. Name a column of classes, or group its values first."
-            )
-        if column.name in [find_column(clinical, name).name for name in prepared.preprocessor.adjust]:
-            raise InputError(f"adjust cannot hold {self.column!r}, the column to learn. Leave it out.")
-        if (sizes >= MIN_PATIENTS).sum() < 2:
-            raise InputError(
-                f"{prepared.cohort.sources['clinical']}: the column {self.column!r} must have two classes with "
-                f"at least {MIN_PATIENTS} patients each. Name another column, or use more patients."
-            )
-        for name, features in prepared.features.items():
-            if str(column.name) in features:
-                raise InputError(
-                    f"{prepared.cohort.sources[name]} has {column.name!r}, the column to learn, as a feature. "
-                    "Remove it from that table, or rename the column if it is only a namesake."
-                )
-        if unlabelled := len(prepared.patients) - sizes.sum():
-            self.notes_.append(f"Not learned from: {count(unlabelled, 'patient')} without a {self.column}.")
-        if len(rare := sizes.index[sizes.between(1, MIN_PATIENTS - 1)]):
-            self.notes_.append(f"Not learned, with fewer than {MIN_PATIENTS} patients: {examples(rare, 10)}.")
-        return pd.Index(sizes.index[sizes >= MIN_PATIENTS].tolist())
 
     def score(self, data: Any, y: None = None) -> float:
         """The balanced accuracy on these patients, by the labels in their clinical table."""
