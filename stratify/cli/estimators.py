@@ -1,7 +1,7 @@
 """Build the estimator that the settings describe."""
 
 from stratify.cli.settings.schema import Config
-from stratify.cli.settings.targets import build_targets, split_target
+from stratify.cli.settings.targets import build_targets, locate, split_target
 from stratify.cli.settings.trainer import check_trainer, trainer_arguments
 from stratify.cli.settings.validation import schema_of, validate
 from stratify.devices import resolve_device
@@ -10,6 +10,7 @@ from stratify.functional.sampling import seeded_generator
 from stratify.methods.classifier import SubtypeClassifier
 from stratify.methods.risk.risk_model import RiskModel
 from stratify.methods.subtyping.subtyper import Subtyper
+from stratify.persistence.folder import load
 from stratify.storable import constructor_parameters
 from stratify.training.global_state import seeded
 
@@ -57,6 +58,10 @@ def build_estimator(config: Config, device: str, *, for_report: bool = False) ->
     check_trainer(config, method, device, trains="trainer" in parameters)
     if trainer := trainer_arguments(config):
         common["trainer"] = trainer
+
+    if isinstance(options.get("start_from"), str):
+        classes = [locate(name) for name in config.get("classes", ())]
+        common["start_from"] = load(options.pop("start_from"), classes=classes, device=device)
 
     arguments = {name: value for name, value in common.items() if name in parameters}
     with seeded(seeded_generator(config["seed"]).initial_seed()):

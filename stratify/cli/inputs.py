@@ -18,8 +18,9 @@ _WITHOUT_EFFECT = ("out", "overwrite", "gpus")
 def input_paths(config: Config) -> list[Path]:
     options = config | {f"data.{name}": value for name, value in config["data"].items()}
     features, gene_sets = options.get("data.features"), (config.get("evidence") or {}).get("gene_sets")
-    priors = (config.get("method") or {}).get("priors")
+    priors, start = ((config.get("method") or {}).get(name) for name in ("priors", "start_from"))
     values = [
+        start,
         *(path for path in (priors if isinstance(priors, list) else [priors]) if path != "tcga"),
         *(options.get("data.folders") or ()),
         *map(options.get, INPUT_PATHS),

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 # Keys of a fit's metrics that come from held-out patients, in order of preference, and the sign of better.
-HELD_OUT = {"balanced_accuracy": 1, "c_index": 1, "held_out_loss": -1}
+HELD_OUT = {"balanced_accuracy": 1, "c_index": 1, "r_squared": 1, "held_out_loss": -1}
 
 
 def held_out_score(metrics: Mapping[str, Any]) -> dict[str, Any]:

@@ -8,11 +8,12 @@ from stratify.cli.cohorts import read_data
 from stratify.cli.inputs import fingerprint
 from stratify.cli.output import Output
 from stratify.cli.run import Run
-from stratify.cli.settings.trainer import for_refits, rank_and_world_size, trainer_arguments
+from stratify.cli.settings.trainer import rank_and_world_size, trainer_arguments
 from stratify.cli.terminal import Terminal
 from stratify.data.cohort import Cohort
 from stratify.data.prepare.prepared import Prepared
 from stratify.methods.estimator import Estimator
+from stratify.training.options import without_placement
 
 
 def fit_with_checkpoints(run: Run, model: Estimator, prepared: Prepared, output: Output) -> None:
@@ -54,4 +55,4 @@ def _training_folder(run: Run, output: Output) -> Path:
 def _fit_in(folder: Path, run: Run, model: Estimator, patients: Cohort | Prepared) -> None:
     arguments = trainer_arguments(run.settings.as_config(), folder)
     model.set_params(trainer={**arguments, "default_root_dir": str(folder)}).fit(patients)
-    model.set_params(trainer=for_refits(arguments))
+    model.set_params(trainer=without_placement(arguments) or None)  # refits run here, and record nothing

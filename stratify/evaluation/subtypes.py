@@ -27,6 +27,7 @@ from stratify.evaluation.analyses.subtyping.clinical import ClinicalAssociation
 from stratify.evaluation.analyses.subtyping.confounders import Confounders
 from stratify.evaluation.analyses.subtyping.crosstabs import Crosstabs
 from stratify.evaluation.analyses.subtyping.gaps import Gaps
+from stratify.evaluation.analyses.subtyping.heads import HeadScores
 from stratify.evaluation.analyses.subtyping.heatmaps import Heatmaps
 from stratify.evaluation.analyses.subtyping.importance import Importance
 from stratify.evaluation.analyses.subtyping.known_labels import KnownLabels
@@ -43,6 +44,7 @@ from stratify.evaluation.analyses.subtyping.survival_by_column import SurvivalBy
 from stratify.evaluation.analyses.subtyping.table_one import TableOne
 from stratify.evaluation.analysis import Analysis
 from stratify.evaluation.evidence import Evidence
+from stratify.evaluation.held_out import hiding_trained, within
 from stratify.evaluation.options import EvidenceOptions
 from stratify.evaluation.summary import align_labels, known_labels
 from stratify.methods.subtype_model import SubtypeModel
@@ -73,6 +75,7 @@ ANALYSES: tuple[type[Analysis[SubtypeStudy]], ...] = (
     SurvivalByColumn,
     ByK,
     Confounders,
+    HeadScores,
     Crosstabs,
     KnownLabels,
     ClinicalAssociation,
@@ -247,7 +250,8 @@ def make_study(
         )
         cohort = cohort.select(groups.index)
     caveats = [BRCA_CAVEAT] if BRCA_CAVEAT in notes and known_labels(cohort) is not None else []
-    model_input = _restricted_to(cohort, prepared)
+    unhidden_input, cohort = _restricted_to(cohort, prepared), hiding_trained(cohort, model)
+    model_input = replace(unhidden_input, cohort=cohort)
     return SubtypeStudy(
         cohort=cohort,
         prepared=model_input if scored is prepared else _restricted_to(cohort, scored),
@@ -255,7 +259,8 @@ def make_study(
         model=model,
         fitted_model=fitted_model,
         model_input=model_input,
-        options=options,
+        unhidden_input=unhidden_input,
+        options=within(cohort, options),
         notes=[note for note in notes if note not in caveats],
         caveats=caveats,
     )

@@ -11,6 +11,7 @@ from stratify.data.cohort import Cohort
 from stratify.data.prepare.prepared import Prepared
 from stratify.data.prepare.preprocessor import Preprocessor
 from stratify.errors import InputError
+from stratify.evaluation.held_out import held_out_agreement, hiding_trained, trained_columns
 from stratify.evaluation.options import EvidenceOptions
 from stratify.evaluation.statistics.association import agreement
 from stratify.evaluation.statistics.risk_scores import pairs_within_folds
@@ -116,14 +117,18 @@ def score_labels(
 ) -> dict[str, Any]:
     """n_patients, k, silhouette and, where they apply, ari, nmi, fowlkes_mallows and the log-rank p-values.
 
-    Pass the fitted `model` if it may have seen survival: the p-values then come from cross-fitting.
+    Pass the fitted `model` if it may have seen survival or the labels: those scores then come from cross-fitting.
     """
-    scorer = Scorer(cohort, prepared=prepared, options=options)
-    if model is None or not model.saw_survival_ or scorer.survival is None:
+    scorer = Scorer(hiding_trained(cohort, model), prepared=prepared, options=options)
+    if model is None or not (model.saw_survival_ or LABEL in model.trained_on_):
         return scorer(labels)
-    outcome = cross_fitted(scorer.survival, model.cross_fit(cohort))
-    held_out = logrank_scores(outcome, scorer.options) | {"c_index": held_out_c_index(outcome)}
-    return scorer(labels, survival=False) | held_out
+    table, scores = model.cross_fit(cohort), scorer(labels, survival=not model.saw_survival_)
+    if (known := trained_columns(cohort, model).get(LABEL)) is not None:
+        scores |= held_out_agreement(known, table)
+    if model.saw_survival_ and scorer.survival is not None:
+        outcome = cross_fitted(scorer.survival, table)
+        scores |= logrank_scores(outcome, scorer.options) | {"c_index": held_out_c_index(outcome)}
+    return scores
 
 
 def cross_fitted(survival: Survival, held_out: pd.DataFrame) -> pd.DataFrame:

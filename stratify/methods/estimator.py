@@ -1,6 +1,6 @@
 """What every estimator shares: preparing a cohort, the device, the seed, its own description and saving."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from os import PathLike
 from typing import Any, ClassVar, Self
 
@@ -57,10 +57,13 @@ class Estimator(BaseEstimator):
         self.random_state = random_state
         self.device = device
 
-    @full_precision()
     def fit(self, data: Any, y: None = None) -> Self:
         """Fit on a `Cohort`, a dict of tables with patients in rows, an AnnData or a MuData."""
         refuse_y(y)
+        return self._fit_with(data, type(self).fit_prepared)
+
+    @full_precision()
+    def _fit_with(self, data: Any, fit_prepared: Callable[[Self, Prepared, torch.Generator], None]) -> Self:
         generator = seeded_generator(self.random_state)
         prepared = self.prepare_training(data)
         # Fitting a copy means that a failure leaves this estimator as it was.
@@ -68,7 +71,7 @@ class Estimator(BaseEstimator):
         fitted.preprocessor_, fitted.notes_ = prepared.preprocessor, list(prepared.notes)
         fitted.time_unit_ = prepared.cohort.time_unit
         fitted._learn_novelty(prepared)
-        fitted.fit_prepared(prepared, generator)
+        fit_prepared(fitted, prepared, generator)
         fitted._end_training()
         # A pipeline keeps attributes of its own on the estimator while it fits.
         kept = {name: value for name, value in vars(self).items() if not name.endswith("_")}

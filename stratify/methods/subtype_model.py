@@ -1,6 +1,7 @@
 """What subtyping methods and the classifier share: calling new patients, and saving without the old ones."""
 
 import hashlib
+from collections.abc import Sequence
 from copy import copy
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -10,6 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from stratify.data.prepare.prepared import Prepared
+from stratify.devices import full_precision
 from stratify.errors import InputError
 from stratify.methods.estimator import Estimator
 from stratify.nn.discriminant import Discriminant
@@ -33,7 +35,14 @@ class SubtypeModel(Estimator):
     labels_: pd.Series
     confidence_: pd.Series
     cohort_digest_: str | None = None  # one hash of all the ids together, in a model saved without them
-    saw_survival_: bool = False  # a method that reads follow-up sets this, and implements `cross_fit`
+    # A subtyping method that reads follow-up or other clinical columns says so here, and implements `cross_fit`.
+    saw_survival_: bool = False
+    trained_on_: Sequence[str] = ()
+    learned_column_: str | None = None  # the one of those whose classes the subtypes are
+
+    def metrics(self) -> dict[str, Any]:
+        """Hook: the fit's own entries of metrics.json."""
+        return {}
 
     def predict(self, data: Any, **options: Any) -> pd.Series:
         """Each patient's subtype. The options, here and below, are those of `prepare`."""
@@ -56,6 +65,10 @@ class SubtypeModel(Estimator):
         scores = scores.masked_fill(scores.isinf(), torch.nan)
         scores = (scores - scores.nanmean(1, keepdim=True)).nan_to_num(0)
         return pd.DataFrame(scores.cpu().numpy(), prepared.patients, self.subtypes_).add_prefix("score_")
+
+    def predict_heads(self, data: Any, **options: Any) -> pd.DataFrame:
+        """Hook: what else the model predicts, such as `predicted_COLUMN` for each column in `trained_on_`."""
+        return pd.DataFrame(index=self.prepare(data, **options).patients)
 
     def was_fitted_on(self, patients: pd.Index) -> np.ndarray | None:
         """(m,) whether each id was in the fit. A model without its patients knows only their whole cohort."""
@@ -149,6 +162,7 @@ def _digest(patients: pd.Index) -> str:
     return hashlib.sha256("\n".join(sorted(patients.astype(str))).encode()).hexdigest()
 
 
+@full_precision()
 @torch.no_grad()
 def apply_predictor(predictor: nn.Module, prepared: Prepared, k: int) -> tuple[Tensor, Tensor]:
     """The (m,) calls and (m, K) log-probabilities of a module that gives scores, or labels and confidence."""

@@ -6,7 +6,7 @@ from stratify.nn.cluster_count import ClusterCount
 from stratify.nn.cox import CoxHead
 from stratify.nn.diffusion import CrossDiffusion, NeighbourAverage
 from stratify.nn.discriminant import Discriminant
-from stratify.nn.encoders import FeatureWeights, PrognosticIndex, ResidualEncoder
+from stratify.nn.encoders import FeatureWeights, OutcomeIndex, ResidualEncoder
 from stratify.nn.factor_analysis import FactorAnalysis
 from stratify.nn.factor_projection import FactorProjection
 from stratify.nn.factor_vote import FactorVote
@@ -21,6 +21,7 @@ from stratify.nn.risk import BaselineHazard, RepresentationCox, StackedCox
 from stratify.nn.separation import Separation
 from stratify.nn.spectral import SpectralEmbedding
 from stratify.nn.stage import Stage
+from stratify.nn.trainable import TrainableFusion
 from stratify.nn.view import View
 from stratify.nn.vote import NeighbourVote
 
@@ -50,7 +51,7 @@ __all__ = [
     "Neighbourhood",
     "NonNegativeAutoencoder",
     "Novelty",
-    "PrognosticIndex",
+    "OutcomeIndex",
     "RepresentationCox",
     "ResidualEncoder",
     "Separation",
@@ -58,5 +59,6 @@ __all__ = [
     "StackedCox",
     "Stage",
     "SurvivalLoss",
+    "TrainableFusion",
     "View",
 ]

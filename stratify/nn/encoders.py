@@ -1,5 +1,6 @@
 """Learned maps from an omic's values to the points between which distances are measured."""
 
+from copy import deepcopy
 from typing import Self
 
 import torch
@@ -58,6 +59,25 @@ class FeatureWeights(Stage):
         return self.view(values).add_(self.selectivity * (values.mean(-1, keepdim=True) - self.level))
 
 
+class Profile(Stage):
+    """A fixed projection of an omic's weighted features, centred on the training patients."""
+
+    loadings: Tensor  # (p, d)
+    centre: Tensor  # (d,)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.weights = FeatureWeights()
+
+    def fit(self, weights: FeatureWeights, loadings: Tensor, values: Tensor) -> Self:
+        self.weights, self.loadings = deepcopy(weights).requires_grad_(False), loadings
+        self.centre = (self.weights(values) @ loadings).mean(0).nan_to_num()
+        return self
+
+    def forward(self, values: Tensor) -> Tensor:
+        return self.weights(values) @ self.loadings - self.centre
+
+
 @storable
 class ResidualEncoder(Stage):
     """A small non-linear encoder, x + (gain * tanh(x W^T)) W, that starts as the identity."""
@@ -78,40 +98,45 @@ class ResidualEncoder(Stage):
 
 
 @storable
-class PrognosticIndex(Stage):
-    """The direction in an omic's points that predicts survival. The points are stretched along it once it is fitted."""
+class OutcomeIndex(Stage):
+    """The c directions in an omic's points that predict outcomes. Once fitted, it stretches the points along them."""
 
-    direction: Tensor  # (p,) gives the index
-    displacement: Tensor  # (p,) how far a point moves for each unit of its index
+    directions: Tensor  # (c, p) give the indices
+    displacements: Tensor  # (c, p) how far a point moves for each unit of an index
 
-    def __init__(self, n_features: int) -> None:
+    def __init__(self) -> None:
         super().__init__()
         self.log_factor = nn.Parameter(torch.zeros((), dtype=torch.float32, device="cpu"))
-        self.direction, self.displacement = (self.log_factor.new_zeros(n_features) for _ in range(2))
-
-    @property
-    def n_features(self) -> int:
-        return len(self.direction)
 
     def index(self, points: Tensor) -> Tensor:
-        """The (..., n) prognostic index of (..., n, p) points: higher is worse, with variance 1 in the fit."""
-        return points @ self.direction
+        """The (..., n, c) indices of (..., n, p) points. Each has variance 1 in the fit."""
+        return points @ self.directions.T
 
     def forward(self, points: Tensor) -> Tensor:
         """Map (..., n, p) points to (..., n, p) points."""
-        return points + self.index(points).unsqueeze(-1) * (self.log_factor.exp() * self.displacement)
+        if not len(self.directions):
+            return points
+        return points + self.index(points) @ (self.log_factor.exp() * self.displacements)
 
     @torch.no_grad()
-    def fit(self, points: Tensor, residuals: Tensor, strength: float) -> None:
-        """Regress (n,) martingale residuals on (n, p) points, under a heavy ridge penalty.
+    def fit(self, points: Tensor, residuals: Tensor, strength: float = 0) -> Self:
+        """Regress (n, c) centred outcomes on (n, p) points, under a heavy ridge penalty.
 
-        The stretch adds `strength` times the points' total variance along that direction.
+        The stretch adds `strength` times the points' total variance, shared among the directions.
         """
         centred, count = points - points.mean(0), max(len(points), 1)
         products = gram(centred).double()
         total = products.trace() / count
         products.diagonal().add_((_RIDGE * total).clamp_min(1e-20))
-        unit = unit_rows(torch.linalg.solve(products, residuals.double()) @ centred.double()).to(points.dtype)
-        variance = (centred @ unit).square().sum() / count
-        self.direction.copy_(unit * reciprocal(variance).sqrt())
-        self.displacement.copy_(unit * ((variance + strength * total).sqrt() - variance.sqrt()))
+        units = unit_rows(torch.linalg.solve(products, residuals.double()).T @ centred.double()).to(
+            points.dtype
+        )
+        variances = (units @ centred.T).square().sum(1, keepdim=True) / count
+        self.directions = units * reciprocal(variances).sqrt()
+        self.displacements = units * ((variances + strength * total / len(units)).sqrt() - variances.sqrt())
+        return self
+
+
+def has_encoder(stages: nn.Module) -> bool:
+    """Whether an omic's sequence of stages ends in the user's own."""
+    return not isinstance(list(stages.children())[-1], FeatureWeights | OutcomeIndex)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from stratify.errors import InputError
 from stratify.functional.graphs import comparable_pairs, mix_omics, other_omics
 from stratify.nn.cox import CoxHead
 from stratify.nn.network import Fused
@@ -14,13 +15,13 @@ from stratify.storable import storable
 
 
 class Targets(NamedTuple):
-    """What is known of n patients besides their omics. It stays fixed during training."""
+    """What a loss knows of n patients besides their fusion."""
 
     present: Tensor  # (n, V)
     scored: Tensor  # (n,) the patients whom the loss covers: in validation, the held-out ones
     profiles: Tensor  # (n, V, d) principal components of each omic's relevant features
     # The rest is None unless the objective includes survival.
-    prognosis: Tensor | None = None  # (n, V) each omic's prognostic index; see `PrognosticIndex`
+    prognosis: Tensor | None = None  # (n, V) each omic's closed-form index; see `nn.heads.IndexStart`
     time: Tensor | None = None  # (n,), NaN without usable follow-up
     event: Tensor | None = None  # (n,)
 
@@ -43,23 +44,23 @@ class AgreementLoss(Stage):
 
 @storable
 class SurvivalLoss(Stage):
-    """The Cox loss of a risk that knows a patient only through its subtype and its fused neighbours."""
+    """The Cox loss of a risk that knows a patient only through its subtype and its fused neighbours.
+
+    In a `LearnedFusion`, its `head` weighs the omics' indices for the predicted risk too.
+    """
 
     def __init__(self, head: CoxHead) -> None:
         super().__init__()
         self.head = head
 
     def forward(self, fused: Fused, targets: Targets) -> Tensor:
-        return self.head.loss(*self.scores(fused, targets))
-
-    def scores(self, fused: Fused, targets: Targets) -> tuple[Tensor, Tensor, Tensor]:
-        """The log hazard, time and event of the scored patients who have follow-up."""
         if targets.prognosis is None or targets.time is None or targets.event is None:
-            raise ValueError("SurvivalLoss needs follow-up: set objective to 'survival' or 'mixed'.")
-        present, own = targets.present.T, targets.prognosis.T.unsqueeze(-1)
-        means = (_mean_of(fused.similarity, own, present) + _mean_of(_peers(fused), own, present)) / 2
+            raise InputError("SurvivalLoss needs follow-up: set objective to 'survival' or 'mixed'.")
+        means = neighbour_means(fused, targets.prognosis.T.unsqueeze(-1), targets.present.T)
         counted = targets.scored & targets.time.isfinite()
-        return self.head(means.squeeze(-1).T)[counted], targets.time[counted], targets.event[counted]
+        return self.head.loss(
+            self.head(means[..., 0].T)[counted], targets.time[counted], targets.event[counted]
+        )
 
 
 @storable
@@ -76,6 +77,11 @@ class MixedLoss(Stage):
             weight * loss(fused, targets) for loss, weight in zip(self.losses, self.weights, strict=True)
         ]
         return torch.stack(terms).sum()
+
+
+def neighbour_means(fused: Fused, values: Tensor, present: Tensor) -> Tensor:
+    """What a patient's fused neighbours and the rest of its subtype say of its (V, n, d) values."""
+    return (_mean_of(fused.similarity, values, present) + _mean_of(_peers(fused), values, present)) / 2
 
 
 def _peers(fused: Fused) -> Tensor:

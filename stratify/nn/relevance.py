@@ -84,11 +84,11 @@ def width_weights(values: list[Tensor]) -> Tensor:
 
 
 @torch.no_grad()
-def survival_relevance(values: Tensor, residuals: Tensor) -> Tensor:
-    """Weights (1 + z^2)^0.75 for (n, p) features whose correlations with (n,) martingale residuals score z."""
-    columns, _ = _unit_columns(Columns(values), torch.ones_like(residuals))
-    correlations = columns.join(lambda block, _: unit_rows(residuals.to(block)) @ block)
-    return (1 + len(values) * correlations.square()) ** 0.75
+def outcome_relevance(values: Tensor, residuals: Tensor) -> Tensor:
+    """Weights (1 + z^2)^0.75 for (n, p) features whose correlations with (n, c) residuals have a mean square z^2."""
+    columns, _ = _unit_columns(Columns(values), torch.ones_like(residuals[:, 0]))
+    squares = columns.join(lambda block, _: (unit_rows(residuals.T.to(block)) @ block).square().mean(0))
+    return (1 + len(values) * squares) ** 0.75
 
 
 def _unit_columns(values: Columns, present: Tensor) -> tuple[Columns, Tensor]:

@@ -145,8 +145,8 @@ class Format1Reader(Reader):
         return self.build_module("FeatureWeights", {}, state)
 
     def _prognostic_index(self, old: Old) -> nn.Module:
-        state = _pick(old, "log_factor direction displacement")
-        return self.build_module("PrognosticIndex", {"n_features": len(old["direction"])}, state)
+        state = {f"{name}s": old[name][None] for name in ("direction", "displacement")}
+        return self.build_module("OutcomeIndex", {}, state | _pick(old, "log_factor"))
 
     def _residual_encoder(self, old: Old) -> nn.Module:
         state = _pick(old, "gain") | _state_of(old["hidden"], "hidden")
@@ -166,11 +166,27 @@ class Format1Reader(Reader):
 
     def _learned_fusion(self, results: Old) -> None:
         del results["omic_names_"], results["sized_encoders_"]  # the recipes and `encoder` hold the same
-        results.setdefault("subtypes_by_risk_", None)
-        network = results["network_"]
+        results["subtypes_by_output_"] = results.pop("subtypes_by_risk_", None)
+        network, combination, heads = results.pop("network_"), results.pop("risk_head_"), []
         if class_name(type(network.head)) == "KMeans":  # the head of the last clustering was not stored
             arguments = {"n_starts": _FINAL_STARTS, "temperature": network.head.temperature}
             network.head = self.build_module("KMeans", arguments, {})
+        results["outcomes_"] = []
+        if combination is not None:  # the risk came from the first two stages of each encoder
+            weights, indices = ([stages[place] for stages in network.encoders] for place in (0, 1))
+            start = self.build_module(
+                "IndexStart", {"weights": weights, "indices": indices, "combination": combination}, {}
+            )
+            heads = [self.build_module("Head", {"name": "survival", "kind": "survival", "start": start}, {})]
+            found = {
+                "name_": "survival",
+                "kind_": "survival",
+                "classes_": pd.Index([]),
+                "centre_": 0.0,
+                "scale_": 1.0,
+            }
+            results["outcomes_"] = [self.build(find_class("Outcome", ()), {"column": "survival"}, found)]
+        results["module_"] = self.build_module("TrainableFusion", {"network": network, "heads": heads}, {})
 
     def _factor_ensemble(self, old: Old) -> nn.Module:
         omics, state = old["omics_"], {"n_factors": old["n_factors_"]}

@@ -1,112 +1,87 @@
 """One run of the fusion's training, with its logs and its checkpoint."""
 
-import hashlib
 import warnings
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import pandas as pd
 import torch
-from pytorch_lightning import Callback, LightningModule, Trainer
-from pytorch_lightning.callbacks import EarlyStopping, ModelCheckpoint
+from pytorch_lightning import Callback
 from pytorch_lightning.loggers import CSVLogger, TensorBoardLogger
 
 from stratify.errors import InputError
-from stratify.training.data import FusionData
+from stratify.training.callbacks import KeepBest, Resumable, SeedSteps, StopWhenStalled
+from stratify.training.data import CohortData
+from stratify.training.fingerprint import fingerprint
 from stratify.training.fusion import FusionTraining
+from stratify.training.optimizers import MONITORED
+from stratify.training.options import without_placement
 from stratify.training.runner import quiet_trainer
 
 PRECISIONS = ("32", "32-true", "bf16", "bf16-mixed", "16", "16-mixed")
 
 
+class Trained(NamedTuple):
+    history: pd.DataFrame  # a row for each epoch, after one for the untrained network
+    best_epoch: int
+    rank: int
+
+
+@torch.no_grad()
+def held_out_scores(training: FusionTraining, data: CohortData) -> dict[str, float]:
+    """What a validation would log, without a Trainer."""
+    for batch in data.val_dataloader():
+        training.eval().validation_step(batch)
+    return {f"held_out_{name}": value for name, value in training.collect_scores().items()}
+
+
 def fit_fusion(
     training: FusionTraining,
-    data: FusionData,
-    device: torch.device,
+    data: CohortData,
     options: Mapping[str, Any],
-    description: str,
     *,
     patience: int,
-) -> int:
-    """Train with these Trainer arguments, keep the best epoch, and return this process's rank.
+    untrained: Mapping[str, float],
+    settings: Any,
+) -> Trained:
+    """Train with these Trainer arguments until the held-out loss stalls, and keep the best epoch.
 
-    Training stops once the held-out loss has not fallen for `patience` epochs.
-    `default_root_dir` receives the logs and last.ckpt, and a run resumes from a last.ckpt that is there
-    if it has the same data and `description` of the settings.
+    `default_root_dir` receives the logs and last.ckpt. A run resumes from that checkpoint if it has the same
+    data, `settings` and `untrained` scores.
     """
     if str(options.get("precision") or 32) not in PRECISIONS:
         raise InputError(
             f"precision={options['precision']} is not supported. Use 32, bf16-mixed or 16-mixed."
         )
-    settings = {"use_distributed_sampler": False, "log_every_n_steps": 1, **options}
-    checkpoint = None
-    callbacks: list[Callback] = [
-        _StopWhenStalled("held_out_loss", patience=patience, check_finite=False, strict=False)
-    ]
+    device, best, resume = data.prepared.present.device, KeepBest(), None
+    arguments = {"log_every_n_steps": 1, **options}
+    callbacks: list[Callback] = [best, SeedSteps(data.seed), StopWhenStalled(patience)]
     if options.get("default_root_dir") is not None:
         folder = Path(options["default_root_dir"]).expanduser()
         loggers = [
             CSVLogger(folder, name="csv"),
             TensorBoardLogger(folder, name="tensorboard", default_hp_metric=False),
         ]
-        settings = {"logger": loggers, "enable_checkpointing": True, **settings}
-        if settings["enable_checkpointing"]:
-            checkpoint = folder / "last.ckpt"
-            saver = ModelCheckpoint(
-                folder, "last", enable_version_counter=False, save_on_train_epoch_end=True
-            )
-            callbacks += [
-                saver,
-                _SameRun(_fingerprint(f"{description} {list(training.state_dict())}", data), checkpoint),
-            ]
+        arguments = {"logger": loggers, "enable_checkpointing": True, **arguments}
+        if arguments["enable_checkpointing"]:
+            effective = without_placement(options) | {"max_epochs": None}  # a run may be given more
+            patients = data.patients.omics, data.patients.outcomes, data.held_out
+            saver = Resumable(folder, fingerprint(settings, effective, patients), untrained[MONITORED])
+            callbacks.append(saver)
+            resume = saver.path if saver.path.exists() else None
     given = options.get("callbacks") or []
-    settings["callbacks"] = [*callbacks, *(given if isinstance(given, list | tuple) else [given])]
+    arguments["callbacks"] = [*callbacks, *(given if isinstance(given, list | tuple) else [given])]
 
-    with quiet_trainer(device, **settings) as trainer:
+    with quiet_trainer(device, **arguments) as trainer:
         warnings.filterwarnings("ignore", "Checkpoint directory .* exists and is not empty")
-        resume = checkpoint if checkpoint is not None and checkpoint.exists() else None
         trainer.fit(training.train(), datamodule=data, ckpt_path=resume, weights_only=True)
-    if not training.best_epoch:
+    if not best.best_epoch:
         raise InputError(
             "Training gave no finite loss on the held-out patients. Check any custom stage or loss, and that "
             "the trainer's settings let validation run."
         )
-    training.restore_best()
+    training.load_state_dict(best.best_state)
     training.to(device).eval().zero_grad()
-    return trainer.global_rank
-
-
-class _StopWhenStalled(EarlyStopping):
-    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        # Lightning would train one more epoch after the checkpoint of a run that had already stopped.
-        trainer.should_stop |= self.wait_count >= self.patience
-
-
-class _SameRun(Callback):
-    """Refuses the checkpoint of other data or settings."""
-
-    def __init__(self, fingerprint: str, path: Path) -> None:
-        self.fingerprint, self.path = fingerprint, path
-
-    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
-        if self.path.exists():
-            saved = torch.load(self.path, map_location="cpu", weights_only=True)
-            if saved.get("fingerprint") != self.fingerprint:
-                raise InputError(
-                    f"{self.path} is from a training on other data or settings, or by another release. Choose another "
-                    "default_root_dir, or delete that file."
-                )
-
-    def on_save_checkpoint(
-        self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
-    ) -> None:
-        checkpoint["fingerprint"] = self.fingerprint
-
-
-def _fingerprint(description: str, data: FusionData) -> str:
-    digest = hashlib.sha256(description.encode())
-    targets = data.patients.targets
-    for values in (*data.patients.omics, targets.time, targets.event, data.held_out):
-        if values is not None:
-            digest.update(values.cpu().contiguous().numpy().data)
-    return digest.hexdigest()
+    history = pd.DataFrame([dict(untrained), *best.history]).rename_axis("epoch")
+    return Trained(history, best.best_epoch, trainer.global_rank)

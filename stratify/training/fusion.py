@@ -1,114 +1,114 @@
-"""Training of the fusion network."""
+"""Training of the learned fusion."""
 
-import math
+from collections.abc import Mapping
 from typing import Any
 
 import torch
+from lightning_utilities import apply_to_collection
 from pytorch_lightning import LightningModule
 from torch import Tensor, nn
+from torchmetrics import MeanMetric, Metric
 
-from stratify.nn.losses import SurvivalLoss, Targets
-from stratify.nn.network import Fused, FusionNetwork
+from stratify.errors import InputError
+from stratify.nn.trainable import Encoded, TrainableFusion
 from stratify.training.data import Batch
 from stratify.training.gather import gather_rows
-from stratify.training.metrics import ConcordanceIndex
-
-# Adam moves every entry by about the learning rate, however small its gradient. That suits a bandwidth, but
-# would overwrite a layer's matrix or the estimated weights of features and omics, so those get a lower rate.
-_SLOW_RATE = 0.1
+from stratify.training.metrics import SCORE_NAMES, metric_of
+from stratify.training.optimizers import Setting, as_plain, configure
 
 
 class FusionTraining(LightningModule):
-    """Each rank encodes its share of a batch; the fusion and the loss then cover the patients of all ranks.
+    """Trains `model` on the batches of `CohortData`, and logs the loss and each head's score.
 
-    `history` has a row per epoch, and the weights of the one with the lowest held-out loss are kept.
+    Each rank encodes its share of a batch; the fusion, the loss and the scores then cover the patients of all
+    ranks. `n_outputs` has, by head, the number of outputs that its score takes.
     """
 
     def __init__(
         self,
-        network: FusionNetwork,
-        loss: nn.Module,
+        model: TrainableFusion,
         n_clusters: int,
+        n_outputs: Mapping[str, int] | None = None,
         *,
-        learning_rate: float,
-        seed: int,
+        learning_rate: float = 0.02,
+        optimizer: Setting = "Adam",
+        scheduler: Setting | None = None,
+        seed: int = 0,
     ) -> None:
         super().__init__()
-        self.stages = nn.ModuleDict({"network": network, "loss": loss})
-        self.n_clusters = n_clusters
-        self.learning_rate = learning_rate
-        self.seed = seed
-        self.c_index = ConcordanceIndex()
-        self.history: list[dict[str, float]] = []
-        self.best_epoch = 0
-        self._best_state: dict[str, Tensor] = {}
-        self._training_loss = math.nan
+        self.settings: dict[str, Any] = {"optimizer": as_plain(optimizer), "scheduler": as_plain(scheduler)}
+        # Modules and functions stay out, so that a checkpoint holds no code.
+        self.save_hyperparameters(ignore=["model", "n_outputs", *self.settings])
+        self.hparams.update({name: value for name, value in self.settings.items() if not callable(value)})
+        self.hparams["n_outputs"] = self.n_outputs = dict(n_outputs or {})
+        self.model = model
+        self.mean_loss = MeanMetric(nan_strategy="disable", sync_on_compute=False)
+        self.scores = nn.ModuleList(
+            metric_of(head.kind, self.n_outputs.get(name, 1)) for name, head in model.named_heads.items()
+        )
 
-    def forward(self, batch: Batch) -> tuple[Tensor, Fused, Targets]:
-        """The loss, and the network's output and the targets over all ranks."""
-        network = self.stages["network"]
-        assert isinstance(network, FusionNetwork)
-        points, known = network.encode(batch.omics), batch.targets
-        # A fit on one device may run inside a process group that is not its own.
-        if self._trainer is not None and self.trainer.world_size > 1:
-            gathered: list[Any] = [None if values is None else gather_rows(values) for values in known]
-            points, known = [gather_rows(rows) for rows in points], Targets(*gathered)
-        generator = torch.Generator().manual_seed(self.seed)
-        connected = network.connect(points, known.present)
-        fused = network(batch.omics, known.present, self.n_clusters, generator=generator, connected=connected)
-        with torch.autocast(known.present.device.type, enabled=False):
-            return self.stages["loss"](fused, known), fused, known
+    def forward(self, batch: Batch) -> Encoded:
+        """Each patient's points and the heads' outputs."""
+        return self.model(batch.omics, batch.present)
 
     def training_step(self, batch: Batch, batch_index: int) -> Tensor:
-        # Seeded by the step, dropout in a custom stage draws the same in a resumed run.
-        reseed = torch.cuda.manual_seed if self.on_gpu else torch.default_generator.manual_seed
-        reseed(self.seed + self.global_step)
-        loss = self(batch)[0]
-        self._training_loss = loss.item()
-        self.log("loss", loss)
+        loss = self._fuse(batch)[0]
+        self.log("loss", loss, prog_bar=True, batch_size=len(batch.rows))
         # DDP wants a gradient for every parameter, also for one that this loss does not reach.
         return loss + 0 * sum(parameter.sum() for parameter in self.parameters())
 
-    def validation_step(self, batch: Batch, batch_index: int) -> None:
-        loss, fused, targets = self(batch)
-        row = {"held_out_loss": loss.item()}
-        survival = next((stage for stage in self.modules() if isinstance(stage, SurvivalLoss)), None)
-        if survival is not None:
-            own = slice(self.global_rank, None, self.trainer.world_size)
-            self.c_index.reset()
-            self.c_index.update(*(values[own] for values in survival.scores(fused, targets)))
-            row["held_out_c_index"] = self.c_index.compute().item()
-        if self.trainer.sanity_checking:
-            return
-        row = self.trainer.strategy.broadcast(row)  # all ranks must stop together, however they round
-        self.log_dict(row, batch_size=1, rank_zero_only=True)
-        best = self.history[self.best_epoch - 1]["held_out_loss"] if self.best_epoch else math.inf
-        self.history.append({"loss": self._training_loss, **row})
-        if row["held_out_loss"] < best:
-            self.best_epoch = len(self.history)
-            self._best_state = {name: values.clone() for name, values in self.stages.state_dict().items()}
+    def validation_step(self, batch: Batch, batch_index: int = 0) -> None:
+        loss, outputs, outcomes, scored = self._fuse(batch)
+        self.mean_loss.update(loss, int(scored.sum()))
+        for (name, head), metric in zip(self.model.named_heads.items(), self.scores, strict=True):
+            assert isinstance(metric, Metric)
+            counted = scored & outcomes[name].isfinite().all(1)
+            if counted.any() and outputs[name].shape[1] == self.n_outputs.get(name, 1):
+                metric.update(*head.arguments(outputs[name][counted], outcomes[name][counted]))
 
-    def configure_optimizers(self) -> torch.optim.Optimizer:
-        fast: list[Tensor] = []
-        slow: list[Tensor] = []
-        for name, parameter in self.named_parameters():
-            (slow if parameter.ndim > 1 or name.endswith(".log_weights") else fast).append(parameter)
-        groups: list[dict[str, Any]] = [
-            {"params": fast},
-            {"params": slow, "lr": self.learning_rate * _SLOW_RATE},
-        ]
-        return torch.optim.Adam(groups, lr=self.learning_rate)
+    test_step = validation_step
 
-    def restore_best(self) -> None:
-        """Go back to the epoch with the lowest held-out loss."""
-        self.stages.load_state_dict(self._best_state)
+    def on_validation_epoch_end(self) -> None:
+        self._log_scores("held_out")
 
-    def get_extra_state(self) -> dict[str, Any]:
-        return {"history": self.history, "best_epoch": self.best_epoch, "best_state": self._best_state}
+    def on_test_epoch_end(self) -> None:
+        self._log_scores("test")
 
-    def set_extra_state(self, state: dict[str, Any]) -> None:
-        self.history, self.best_epoch, self._best_state = (
-            state["history"],
-            state["best_epoch"],
-            state["best_state"],
-        )
+    def predict_step(self, batch: Batch, batch_index: int) -> dict[str, Any]:
+        """The patients' `rows` in their cohort, their `points` in each omic, and the `outputs` of each head."""
+        encoded = self(batch)
+        return {"rows": batch.rows, "points": encoded.points, "outputs": encoded.outputs}
+
+    def configure_optimizers(self) -> Any:
+        return configure(self.model.parameters_by_rate(), self.hparams["learning_rate"], **self.settings)
+
+    def collect_scores(self) -> dict[str, float]:
+        """The mean loss and the heads' scores since the last call. A second score of a kind names its head."""
+        scores = {"loss": self.mean_loss.compute().item()}
+        self.mean_loss.reset()
+        for (name, head), metric in zip(self.model.named_heads.items(), self.scores, strict=True):
+            assert isinstance(metric, Metric)
+            if metric.update_called:
+                label = SCORE_NAMES[head.kind]
+                scores[f"{label}_{name}" if label in scores else label] = metric.compute().item()
+            metric.reset()
+        return scores
+
+    def _fuse(self, batch: Batch) -> tuple[Tensor, dict[str, Tensor], dict[str, Tensor], Tensor]:
+        """The loss, and the heads' outputs, the outcomes and the scored patients of all ranks."""
+        if lacking := self.model.named_heads.keys() - batch.outcomes.keys():
+            raise InputError(
+                f"The batches lack {', '.join(sorted(lacking))}. Name it in the data module's outcomes."
+            )
+        parts = self(batch), batch.outcomes, batch.scored
+        # A fit on one device may run inside a process group that is not its own.
+        if self._trainer is not None and self.trainer.world_size > 1:
+            parts = apply_to_collection(parts, Tensor, gather_rows)
+        generator = torch.Generator().manual_seed(self.hparams["seed"])
+        loss = self.model.objective(*parts, self.hparams["n_clusters"], generator)
+        return loss, parts[0].outputs, *parts[1:]
+
+    def _log_scores(self, prefix: str) -> None:
+        # All ranks must stop together, however they round.
+        scores = self.trainer.strategy.broadcast(self.collect_scores())
+        self.log_dict({f"{prefix}_{name}": value for name, value in scores.items()}, rank_zero_only=True)

@@ -1,11 +1,17 @@
 """Metrics that span batches and ranks."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 from torchmetrics import Metric
+from torchmetrics.classification import MulticlassAccuracy
+from torchmetrics.regression import ExplainedVariance
 from torchmetrics.utilities import dim_zero_cat
 
 from stratify.functional.concordance import concordance_index
+
+SCORE_NAMES = {"classes": "balanced_accuracy", "number": "explained_variance", "survival": "c_index"}
 
 
 class ConcordanceIndex(Metric):
@@ -16,8 +22,8 @@ class ConcordanceIndex(Metric):
     full_state_update = False
     patients: list[Tensor]
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
         self.add_state("patients", [], dist_reduce_fx="cat")
 
     def update(self, risk: Tensor, time: Tensor, event: Tensor) -> None:
@@ -26,3 +32,10 @@ class ConcordanceIndex(Metric):
 
     def compute(self) -> Tensor:
         return concordance_index(*dim_zero_cat(self.patients).T)
+
+
+def metric_of(kind: str, n_outputs: int) -> Metric:
+    """The score of a head of this kind, for patients who are already gathered from all ranks."""
+    if kind == "classes":
+        return MulticlassAccuracy(max(n_outputs, 2), average="macro", sync_on_compute=False)
+    return (ConcordanceIndex if kind == "survival" else ExplainedVariance)(sync_on_compute=False)

@@ -5,13 +5,13 @@ from torch.func import functional_call
 
 from stratify.nn.affinity import NeighbourGraph
 from stratify.nn.cox import CoxHead
-from stratify.nn.encoders import FeatureWeights, PrognosticIndex, ResidualEncoder
+from stratify.nn.encoders import FeatureWeights, OutcomeIndex, ResidualEncoder
 from stratify.nn.fusion import MessagePassingFusion, Neighbourhood
 from stratify.nn.kernel import GaussianKernel
 from stratify.nn.kmeans import KMeans
 from stratify.nn.losses import AgreementLoss, MixedLoss, SurvivalLoss, Targets
 from stratify.nn.network import FusionNetwork
-from stratify.nn.relevance import agreement_relevance, survival_relevance
+from stratify.nn.relevance import agreement_relevance, outcome_relevance
 from stratify.nn.spectral import SpectralEmbedding
 
 
@@ -81,8 +81,8 @@ def test_gradcheck_of_the_encoders(generator):
     weights.set_relevance(torch.tensor([1, 0.5, 0.1]).double(), torch.tensor(0.5), x)
     assert torch.equal(residual(x), x)
     nn.init.ones_(residual.gain)
-    stretch = PrognosticIndex(3).double()
-    stretch.fit(x, targets.prognosis[:, 0], 1.0)
+    stretch = OutcomeIndex().double()
+    stretch.fit(x, targets.prognosis[:, :2], 1.0)
     assert torch.autograd.gradcheck(nn.Sequential(weights, stretch, residual), x.requires_grad_())
 
 
@@ -128,13 +128,13 @@ def test_every_tensor_is_made_on_the_device_of_the_input(generator):
     omics, targets = problem(generator, 90, (20, 30, 20), torch.float32, separation=3)
     chain, residual = Chain(omics, targets, mixed_loss()), ResidualEncoder()
     residual(omics[0])
-    residuals = torch.randn(90, generator=generator)
+    residuals = torch.randn(90, 1, generator=generator)
 
     def run():
         relevance = agreement_relevance(omics, targets.present)
-        stage, stretch = FeatureWeights().fit(omics[0], targets.present[:, 0]), PrognosticIndex(20)
+        stage, stretch = FeatureWeights().fit(omics[0], targets.present[:, 0]), OutcomeIndex()
         stage.set_relevance(relevance.features[0], relevance.selectivity[0], omics[0])
-        stretch.fit(stage(omics[0]) * survival_relevance(omics[0], residuals), residuals, 1.0)
+        stretch.fit(stage(omics[0]) * outcome_relevance(omics[0], residuals), residuals, 1.0)
         return residual(stretch(stage(omics[0]))), torch.autograd.grad(
             chain(*omics), list(chain.parameters())
         )

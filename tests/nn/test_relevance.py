@@ -6,8 +6,8 @@ from sklearn.linear_model import Ridge
 
 from stratify.data.prepare.preprocessor import Preprocessor
 from stratify.data.private_factors import make_private_factor_cohort
-from stratify.nn.encoders import PrognosticIndex
-from stratify.nn.relevance import agreement_relevance, survival_relevance
+from stratify.nn.encoders import OutcomeIndex
+from stratify.nn.relevance import agreement_relevance, outcome_relevance
 
 
 def omics_of(**options):
@@ -42,24 +42,24 @@ def test_independent_omics_seldom_seem_to_agree():
     assert sum(relevance is not None for relevance in found) <= 4
 
 
-def test_survival_relevance_follows_the_correlation(generator):
+def test_outcome_relevance_follows_the_correlation(generator):
     x, residuals = torch.randn(30, 5, generator=generator), torch.randn(30, generator=generator)
     x[:, 4] = 0.1
     residuals -= residuals.mean()
     correlations = np.append(pearsonr(x[:, :4].numpy(), residuals[:, None].numpy()).statistic, 0)
     np.testing.assert_allclose(
-        survival_relevance(x, residuals), (1 + 30 * correlations**2) ** 0.75, atol=1e-5
+        outcome_relevance(x, residuals[:, None]), (1 + 30 * correlations**2) ** 0.75, atol=1e-5
     )
-    assert survival_relevance(x[:0], residuals[:0]).tolist() == [1] * 5
+    assert outcome_relevance(x[:0], residuals[:0, None]).tolist() == [1] * 5
 
 
 def test_the_stretch_follows_ridge_regression_and_adds_the_variance_asked_for(generator):
-    x, residuals = torch.randn(30, 50, generator=generator), torch.randn(30, generator=generator)
+    x, residuals = torch.randn(30, 50, generator=generator), torch.randn(30, 1, generator=generator)
     x -= x.mean(0)
-    stretch, total = PrognosticIndex(50), x.var(0, correction=0).sum().item()
+    stretch, total = OutcomeIndex(), x.var(0, correction=0).sum().item()
     assert torch.equal(stretch(x), x)
     stretch.fit(x, residuals, 2.0)
-    expected = Ridge(4 * total).fit(x, residuals).predict(x)
+    expected = Ridge(4 * total).fit(x, residuals[:, 0]).predict(x)[:, None]
     np.testing.assert_allclose(stretch.index(x), (expected - expected.mean()) / expected.std(), atol=1e-4)
     assert stretch(x).var(0, correction=0).sum().item() == pytest.approx(3 * total, rel=1e-4)
 

@@ -53,7 +53,9 @@ def test_released_models_still_predict_what_they_did(folder):
     found = model.predict_table(new)
     # The merged protocol fits again as it predicts, and another BLAS may stop its solver a step earlier.
     tolerance = 1e-2 if folder.name == "scfa_risk_merged" else 1e-3
-    pd.testing.assert_frame_equal(found, expected, atol=tolerance, check_dtype=False, check_names=False)
+    pd.testing.assert_frame_equal(
+        found, expected, atol=tolerance, check_dtype=False, check_names=False, check_categorical=False
+    )
     recorded = pd.read_csv(version / "records" / f"{folder.name}.csv", index_col=0)["value"]
     pd.testing.assert_series_equal(record(model, new), recorded.astype(float), atol=tolerance, rtol=1e-3)
 

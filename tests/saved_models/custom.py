@@ -63,14 +63,20 @@ CLASSES = [Cauchy, ScaledAgreement, Toolbox]
 
 def record(model, new):
     """Everything that a model says about new patients, and a sample of what it holds, as one Series."""
-    parts = {"prediction": model.predict_table(new).select_dtypes(exclude=object).stack()}
+    parts = {"prediction": model.predict_table(new).select_dtypes(exclude=[object, "category"]).stack()}
     if isinstance(model, stratify.SubtypeClassifier):
         parts["probability"] = model.predict_proba(new).stack()
     if isinstance(model, stratify.Subtyper):
-        parts |= {"labels": model.labels_by_k_.stack(), "confidence": model.confidence_}
+        numbers = model.labels_by_k_.apply(
+            lambda labels: labels.cat.codes if labels.dtype == "category" else labels
+        )
+        parts |= {"labels": numbers.stack(), "confidence": model.confidence_}
         parts["similarity"] = model.similarity_.iloc[0]
     if getattr(model, "saw_survival_", False):
         parts["risk"] = model.predict_risk(new)
+    if getattr(model, "trained_on_", None):
+        parts["heads"] = model.predict_heads(new).select_dtypes(exclude=object).stack()
+        parts["probability"] = model.predict_proba(new).stack()
     if hasattr(model, "predict_survival"):
         parts["survival"] = model.predict_survival(new, [300, 900]).stack()
     if isinstance(model, stratify.CoxRisk):

@@ -16,6 +16,8 @@ LOSS = nn.MixedLoss(
 )
 ENCODER = torch.nn.Sequential(torch.nn.LazyLinear(4), torch.nn.Tanh())
 PRIOR = stratify.CoxRisk().fit(make_cohort(60, 2, n_features=(24, 20), seed=1))
+OTHERS = make_cohort(60, 2, n_features=(26, 20, 20), seed=1)
+START = stratify.LearnedFusion(2, encoder=ENCODER, max_epochs=1).fit(OTHERS)
 ESTIMATORS = {
     "auto": stratify.Stratifier(2, adjust=["sex"]),
     "icluf": stratify.ICluF(),
@@ -34,6 +36,10 @@ ESTIMATORS = {
         2, objective="mixed", max_epochs=2, encoder=nn.ResidualEncoder(3), loss=LOSS
     ),
     "learned_custom": stratify.LearnedFusion(2, max_epochs=2, encoder={"mrna": ENCODER}, kernel=Cauchy(0.5)),
+    "learned_heads": stratify.LearnedFusion(
+        objective="labels", heads=["age"], encoder={"mrna": ENCODER}, max_epochs=2
+    ),
+    "learned_fine_tuned": stratify.LearnedFusion(2, objective="survival", start_from=START, max_epochs=2),
     "icluf_toolbox": stratify.ICluF(2, kernel=Toolbox(), compare=(3,), track_silhouette=True),
     "scfa_risk_merged": stratify.SCFARisk(protocol="merged", n_repeats=1),
 }

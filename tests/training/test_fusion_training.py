@@ -2,6 +2,7 @@ import os
 import socket
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -15,7 +16,9 @@ from stratify import InputError, LearnedFusion
 from stratify.data.synthetic import make_cohort
 from stratify.nn.cox import CoxHead
 from stratify.nn.encoders import ResidualEncoder
+from stratify.nn.kernel import GaussianKernel
 from stratify.training.cox import CoxTraining
+from stratify.training.fingerprint import fingerprint
 from stratify.training.runner import quiet_trainer
 
 COHORT = make_cohort(71, 3, n_features=(40, 30), separation=1.5, missing=0.1)
@@ -41,16 +44,17 @@ class Steps(Callback):
     def on_before_optimizer_step(self, trainer, module, optimizer):
         if len(self.gradients) == self.limit:
             raise MemoryError
-        self.gradients.append({name: values.grad.clone() for name, values in module.named_parameters()})
+        trained = [(name, values) for name, values in module.named_parameters() if values.requires_grad]
+        self.gradients.append({name: values.grad.clone() for name, values in trained})
 
 
 def test_an_interrupted_training_resumes_to_the_same_result(tmp_path):
     encoder = nn.Sequential(nn.Dropout(0.2), ResidualEncoder(4))
     with pytest.raises(MemoryError):
-        model({"default_root_dir": tmp_path, "callbacks": Steps(2)}, encoder=encoder).fit(COHORT)
+        model({"default_root_dir": tmp_path, "callbacks": Steps(5)}, encoder=encoder).fit(COHORT)
     steps = Steps()
     resumed = model({"default_root_dir": tmp_path, "callbacks": steps}, encoder=encoder).fit(COHORT)
-    assert len(steps.gradients) == len(resumed.history_) - 3 > 0
+    assert len(steps.gradients) == 2 * (len(resumed.history_) - 3) > 0  # an epoch has two steps
     assert_same(resumed, model(encoder=encoder).fit(COHORT))
 
 
@@ -68,7 +72,10 @@ def test_logs_hold_the_history_and_a_foreign_checkpoint_is_refused(tmp_path):
     history = model({"default_root_dir": tmp_path}).fit(COHORT).history_[1:]
     table = pd.read_csv(tmp_path / "csv/version_0/metrics.csv")
     events = EventAccumulator(str(tmp_path / "tensorboard/version_0")).Reload()
-    for name in ("loss", "held_out_loss", "held_out_c_index"):
+    assert table["loss"].dropna().to_numpy().reshape(-1, 2).mean(1) == pytest.approx(
+        history["loss"].to_numpy()
+    )
+    for name in ("held_out_loss", "held_out_c_index"):
         assert table[name].dropna().tolist() == pytest.approx(history[name].tolist())
         assert [event.value for event in events.Scalars(name)] == pytest.approx(history[name].tolist())
 
@@ -78,6 +85,53 @@ def test_logs_hold_the_history_and_a_foreign_checkpoint_is_refused(tmp_path):
     with pytest.raises(InputError, match="other data or settings"):
         model({"default_root_dir": tmp_path}, learning_rate=0.1).fit(COHORT)
     assert (tmp_path / "last.ckpt").read_bytes() == checkpoint
+
+
+class Stretched(nn.Module):
+    def __init__(self, power=1.0):
+        super().__init__()
+        self.power = power
+
+    def forward(self, squared_distances):
+        return torch.exp(-squared_distances) ** self.power
+
+
+def test_a_checkpoint_is_never_taken_for_a_run_with_other_stages(tmp_path, monkeypatch):
+    def fit(folder, trainer=(), **options):
+        return model(
+            {"default_root_dir": tmp_path / folder, **dict(trainer)}, **{"max_epochs": 2} | options
+        ).fit(COHORT)
+
+    first = fit("a", kernel=GaussianKernel(1.5))
+    assert_same(first, fit("a", kernel=GaussianKernel(1.5)))
+    fit("b", kernel=Stretched())
+    others = [
+        ("a", {"kernel": GaussianKernel(9)}),
+        ("a", {"kernel": GaussianKernel(1.5), "trainer": {"gradient_clip_val": 0.01}}),
+        ("a", {"kernel": GaussianKernel(1.5), "optimizer": "SGD"}),
+        ("a", {"kernel": GaussianKernel(1.5), "max_epochs": 1}),
+        ("b", {"kernel": Stretched(1.0001)}),
+    ]
+    for folder, options in others:
+        with pytest.raises(InputError, match="other stages"):
+            fit(folder, **options)
+    monkeypatch.setattr(Stretched, "forward", lambda self, distances: torch.exp(-1.0001 * distances))
+    with pytest.raises(InputError, match="other stages"):
+        fit("b", kernel=Stretched())
+
+
+def test_a_fingerprint_is_the_same_in_another_process():
+    stages = (
+        "[nn.Sequential(nn.LazyLinear(3), nn.TransformerEncoderLayer(4, 1)), {'b', 'a'}, partial(max, 1)]"
+    )
+    script = (
+        "import torch; from torch import nn; from functools import partial; torch.manual_seed(0);"
+        f"from stratify.training.fingerprint import fingerprint; print(fingerprint({stages}))"
+    )
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        here = fingerprint(eval(stages, {"nn": nn, "partial": partial}))
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == here
 
 
 def test_mixed_precision_follows_float32():
@@ -100,7 +154,9 @@ def train_both(folder, trainer):
         )
     ):
         options = {**trainer, "callbacks": steps, "default_root_dir": folder / "training"}
-        fitted = model(options, encoder=encoder, max_epochs=2).fit(COHORT.with_clinical(clinical))
+        fitted = model(options, encoder=encoder, heads=["sex"], max_epochs=2).fit(
+            COHORT.with_clinical(clinical)
+        )
     fitted.set_params(trainer=None).save(folder / f"model{fitted.rank_}")
     assert not torch.distributed.is_initialized()
 
@@ -138,10 +194,10 @@ def test_two_processes_give_the_loss_and_gradients_of_one(tmp_path):
         for rank in ranks:
             rank.kill()
 
-    assert set(expected.pop("shares")) == {41}
-    for rank, share in enumerate([21, 20]):
+    assert set(expected.pop("shares")) == {28, 29}
+    for rank, share in enumerate([{14, 15}, {14}]):
         found = torch.load(tmp_path / f"rank{rank}.pt")
-        assert set(found.pop("shares")) == {share}
+        assert set(found.pop("shares")) == share
         torch.testing.assert_close(found, expected, rtol=0, atol=1e-5, equal_nan=True)
     assert min(values.abs().max() for values in expected["gradients"][1].values()) > 0
     assert [path.name for path in tmp_path.glob("model*")] == ["model0"]

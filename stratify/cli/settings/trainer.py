@@ -14,8 +14,6 @@ from stratify.training.global_state import global_state_kept
 
 GROUPS = ("logger", "callbacks")
 _LISTS = (*GROUPS, "plugins")
-# These say where one training runs and what it records.
-_OF_ONE_RUN = (*_LISTS, "strategy", "devices", "num_nodes", "profiler", "default_root_dir")
 
 
 def check_trainer(config: Config, method: str, device: str, *, trains: bool) -> None:
@@ -81,12 +79,6 @@ def trainer_arguments(config: Config, folder: Path = Path()) -> dict[str, Any]:
                     f"{name if name == 'profiler' else f'{name}.NAME'}._target_=MODULE.CLASS."
                 )
     return arguments
-
-
-def for_refits(arguments: dict[str, Any]) -> dict[str, Any] | None:
-    """What the evidence's refits and the saved model keep: they run in one process, and record nothing."""
-    kept = [name for name in arguments if name not in _OF_ONE_RUN and not name.startswith("enable_")]
-    return {name: arguments[name] for name in kept} or None
 
 
 def _options(config: Config) -> Config:

@@ -38,6 +38,7 @@ class TaskSettings(EvidenceSettings):
     method: dict[str, Any]  # name, _target_ and parameters of the class
     k: int | str
     patients: bool = False
+    classes: list[str] = field(default_factory=list)
     logger: Any = field(default_factory=dict)
     callbacks: Any = field(default_factory=dict)
 

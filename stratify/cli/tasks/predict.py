@@ -87,7 +87,7 @@ def _assign_subtypes(
     cohort = prepared.cohort
     options = subtype_options(run.settings, cohort)
     with run.terminal.step(f"Assigning {count(len(cohort), 'patient')}"):
-        patients = model.predict_table(prepared)
+        patients = model.predict_table(prepared).join(model.predict_heads(prepared))
         write_tables({"probabilities": model.predict_proba(prepared).rename_axis("patient")}, folder)
     subtypes = patients["subtype"]
     metrics: dict[str, Any] = {"n_patients": len(patients)}

@@ -37,7 +37,7 @@ def known_k(cohort: Cohort, limit: int | None = MAX_KNOWN_K) -> int | None:
 def score_subtyper(model: Subtyper, scorer: Scorer) -> dict[str, Any]:
     """Fit on the scorer's cohort, and score. `seconds` is the time of the fit, preparation included."""
     _, seconds = _timed(lambda: model.fit(scorer.cohort))
-    if model.saw_survival_:
+    if model.saw_survival_ or model.trained_on_:
         scores = score_labels(scorer.cohort, model.labels_, model=model, prepared=scorer.prepared)
     else:
         scores = scorer(model.labels_)

@@ -1,85 +1,92 @@
-"""iCluF with trained feature weights, omic weights and kernels."""
+"""iCluF with trained weights, stages and heads."""
 
+import math
 from collections.abc import Mapping, Sequence
 from copy import copy, deepcopy
-from functools import partial
+from dataclasses import replace
 from os import PathLike
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
 import pandas as pd
 import torch
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor, nn
 
+from stratify.data.cohort import as_cohort
+from stratify.data.prepare.outcomes import SURVIVAL, Outcome
 from stratify.data.prepare.prepared import Prepared
-from stratify.data.replicates import replicate_notes
+from stratify.data.prepare.recipe import OmicRecipe
+from stratify.data.replicates import replicate_notes, with_replicates
+from stratify.devices import full_precision
 from stratify.errors import InputError, positive_number, whole_number
-from stratify.functional.sampling import fork, sample_rows, seeded_generator
+from stratify.functional.sampling import fork, seeded_generator
+from stratify.methods.centroids import Centroids
+from stratify.methods.learned import transfer
+from stratify.methods.learned.assembly import Assembly
 from stratify.methods.learned.folds import held_out_subtypes
-from stratify.methods.learned.stages import (
-    Encoders,
-    build_loss,
-    of_omics,
-    require_module,
-    risk_head,
-    trainable_network,
-)
-from stratify.methods.learned.start import (
-    MAX_SAMPLE,
-    Sample,
-    hold_out,
-    prognosis,
-    random_sample,
-    set_prognosis,
-    set_relevance,
-    stages_of,
-    targets_of,
-)
-from stratify.methods.subtyping.fusion import FusionSubtyper, connect, final_head
-from stratify.methods.subtyping.icluf import ICluF
-from stratify.methods.subtyping.profiles import canonical_order, largest_auto_k
-from stratify.nn.cox import CoxHead
-from stratify.nn.encoders import FeatureWeights
+from stratify.methods.learned.objective import Heads, Objective, Terms
+from stratify.methods.learned.stages import Encoders, of_omics, require_module
+from stratify.methods.learned.start import Sample, set_relevance, stages_of
+from stratify.methods.subtyping.clustering import Clustering
+from stratify.methods.subtyping.fusion import FusionSubtyper
+from stratify.methods.subtyping.profiles import canonical_order
+from stratify.nn.encoders import FeatureWeights, has_encoder
 from stratify.nn.network import FusionNetwork, OmicGraphs
-from stratify.nn.relevance import Relevance, agreement_relevance
+from stratify.nn.trainable import FusionPredictor, TrainableFusion
 from stratify.training.global_state import global_state_kept
+from stratify.training.optimizers import Setting, as_plain
+
+if TYPE_CHECKING:  # Lightning takes seconds to import, and prediction never needs it
+    from stratify.training.data import CohortData
+    from stratify.training.fusion import FusionTraining
 
 MIN_SAMPLE = 20
 _MAX_TRAINING_K = 20
+_EPOCHS, _PATIENCE = 15, 4  # after a closed-form start
+_STEPS, _STALLED_STEPS = 1000, 100  # from a random one
+_BLOCK_PATIENTS = 512
 # These may change between a run and its resumption.
-_RESUMABLE = ("max_epochs", "trainer", "device", "compare")
+_RESUMABLE = ("max_epochs", "trainer", "device", "compare", "start_from")
 
 
 class LearnedFusion(FusionSubtyper):
-    """iCluF's stages, trained for `objective`: "agreement" between omics, "survival", or both ("mixed").
+    """iCluF's stages, trained for `objective`. See docs/learned-fusion.md.
 
-    `screen` starts training from closed-form estimates of the features, omics and directions that matter.
-    `encoder` (one module, or one per omic by name), `kernel`, `messages`, `clustering` and `loss` replace
-    stages; copies of them are trained. `trainer` holds arguments of Lightning's Trainer.
+    The objective is "agreement" between omics, the known "labels" in `column`, "survival", or several of them.
+    `heads` adds clinical columns to learn, each with a module of your own or None. `encoder` (one module, or one
+    per omic by name), `kernel`, `messages`, `clustering` and `loss` replace stages; copies of them are trained.
+    `screen` starts from closed-form estimates, and `start_from` from another model. `trainer` holds arguments
+    of Lightning's Trainer.
     """
 
     description = "a learned form of iterative cluster fusion"
 
-    network_: FusionNetwork
-    risk_head_: CoxHead | None
+    module_: TrainableFusion
+    outcomes_: list[Outcome]  # of the heads
+    pretraining_recipes_: dict[str, OmicRecipe] | None = None
     feature_weights_: dict[str, pd.Series]
     history_: pd.DataFrame | None
-    best_epoch_: int  # 0 if nothing was trained
+    best_epoch_: int  # 0 if this estimator trained nothing
     eigengaps_: pd.Series | None  # of the untrained network, if it chose K
-    subtypes_by_risk_: list[int] | None
+    subtypes_by_output_: list[int] | None  # their numbers, by the mean risk or else the first head's output
     rank_: int  # under DDP
 
     def __init__(
         self,
         n_clusters: int | str = "auto",
         *,
-        objective: str = "agreement",
+        objective: Terms = "agreement",
+        column: str = "label",
+        heads: Heads = None,
         survival_share: float = 0.5,
         screen: bool = True,
-        max_epochs: int = 15,
-        patience: int = 4,
+        start_from: Any = None,
+        freeze: str | Sequence[str] = (),
+        max_epochs: int | None = None,
+        patience: int | None = None,
         learning_rate: float = 0.02,
+        optimizer: Setting = "Adam",
+        scheduler: Setting | None = None,
         batch_size: int = 256,
         temperature: float = 0.25,
         n_neighbours: int | None = None,
@@ -98,11 +105,17 @@ class LearnedFusion(FusionSubtyper):
     ) -> None:
         super().__init__(n_clusters, compare=compare, adjust=adjust, random_state=random_state, device=device)
         self.objective = objective
+        self.column = column
+        self.heads = heads
         self.survival_share = survival_share
         self.screen = screen
+        self.start_from = start_from
+        self.freeze = freeze
         self.max_epochs = max_epochs
         self.patience = patience
         self.learning_rate = learning_rate
+        self.optimizer = optimizer
+        self.scheduler = scheduler
         self.batch_size = batch_size
         self.temperature = temperature
         self.n_neighbours = n_neighbours
@@ -115,166 +128,313 @@ class LearnedFusion(FusionSubtyper):
         self.loss = loss
         self.trainer = trainer
 
+    @property
+    def network_(self) -> FusionNetwork:
+        return self.module_.network
+
+    @property
+    def heads_(self) -> dict[str, nn.Module | None]:
+        """The trained module of each head."""
+        return {name: head.module for name, head in self.module_.named_heads.items()}
+
+    @property
+    def loss_(self) -> nn.Module | None:
+        return self.module_.loss
+
+    @property
+    def input_recipes(self) -> dict[str, OmicRecipe]:
+        """How the omics that the network takes were prepared."""
+        return self.pretraining_recipes_ or self.preprocessor_.recipes_
+
+    def predict_heads(self, data: Any, **options: Any) -> pd.DataFrame:
+        """`predicted_COLUMN` for each clinical column that was learned, and `risk` for survival."""
+        prepared = self.prepare(data, **options)
+        outputs = self._outputs(prepared) if self.outcomes_ else {}
+        tables = [
+            outcome.predictions(outputs[outcome.name_], prepared.patients) for outcome in self.outcomes_
+        ]
+        return pd.concat([pd.DataFrame(index=prepared.patients), *tables], axis=1)
+
     def predict_risk(self, data: Any, **options: Any) -> pd.Series:
-        """Relative hazards, from a model that has seen survival. The options are those of `prepare`."""
-        self._require_survival()
-        return self._risk(self.prepare(data, **options))
+        """Relative hazards, from a model that has seen survival."""
+        check_is_fitted(self, "module_")
+        if not self.saw_survival_:
+            raise InputError("This model has not seen survival. Fit it with objective='survival' or 'mixed'.")
+        return self.predict_heads(data, **options)["risk"]
 
     def cross_fit(self, data: Any) -> pd.DataFrame:
-        """Each patient's subtype, risk and fold, from a refit on the other four folds."""
-        self._require_survival()
+        """Each patient's subtype, the heads' predictions and the fold, from a refit on the other four folds."""
+        check_is_fitted(self, "module_")
+        if not self.outcomes_:
+            raise InputError(
+                "This model has not seen survival or any clinical column, so nothing needs holding out."
+            )
         return held_out_subtypes(self, data)
+
+    def data_module(self, data: Any, *, test: Any = None) -> "CohortData":
+        """The batches that `fit` would train on, for a Trainer of your own. `test` is another cohort."""
+        return self._data_module(self._assembly(self.prepare_training(data), [], None), test)
+
+    @full_precision()
+    def lightning_module(self, data: "CohortData") -> "FusionTraining":
+        """The module that `fit` would train, at its start."""
+        assembly = self._assembly(data.prepared, [], data.seed, is_ordered=True)
+        model = assembly.untrained()
+        k, _ = assembly.choose_k(model)
+        assembly.estimate(model, data.held_out)
+        return self._lightning_module(model, data, k)
+
+    def fit_trained(self, training: "FusionTraining", data: "CohortData") -> Self:
+        """Finish the fit with the weights that a Trainer of your own has found: subtypes, predictions, saving."""
+        prepared = data.prepared
+        prepared = prepared.select(torch.from_numpy(prepared.patients.get_indexer(prepared.cohort.patients)))
+        return self._fit_with(
+            prepared, lambda fitted, *given: fitted._fit_from(deepcopy(training.model), *given)
+        )
 
     def save(self, path: str | PathLike[str], *, overwrite: bool = False, patients: bool = False) -> None:
         """Write the fitted model to a folder that `stratify.load` opens. Under DDP only rank 0 writes."""
-        check_is_fitted(self, "network_")
+        check_is_fitted(self, "module_")
         if self.rank_ == 0:
             super().save(path, overwrite=overwrite, patients=patients)
 
     def constructor_arguments(self) -> dict[str, Any]:
-        """Callbacks, loggers and other objects belong to one run of the Trainer, and are not saved."""
+        """What belongs to one run is not saved: callbacks and other objects, functions, the model to start from."""
         settings = {name: value for name, value in (self.trainer or {}).items() if _is_plain(value)}
-        return super().constructor_arguments() | {"trainer": settings or None}
+        optimizer, scheduler = (
+            plain if _is_plain(plain := as_plain(one)) else None for one in (self.optimizer, self.scheduler)
+        )
+        run = {"trainer": settings or None, "optimizer": optimizer or "Adam", "scheduler": scheduler}
+        return super().constructor_arguments() | run | {"start_from": None, "freeze": ()}
+
+    def __sklearn_clone__(self) -> Self:
+        # scikit-learn would clone the model to start from too, which leaves it unfitted.
+        return self._unfitted_copy()
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        if self.history_ is None:
+            return {}
+        table = self.history_.copy()
+        table.attrs["caption"] = (
+            f"The training. Epoch 0 is the untrained network, and epoch {self.best_epoch_} was kept. It was chosen "
+            "by these held-out patients, so their scores are optimistic."
+        )
+        return {"training": table}
+
+    def metrics(self) -> dict[str, Any]:
+        if self.history_ is None:
+            return {}
+        return {
+            "held_out_loss": float(self.history_["held_out_loss"][self.best_epoch_]),
+            "best_epoch": self.best_epoch_,
+        }
+
+    def describe(self) -> str:
+        learned = [outcome.name_ for outcome in getattr(self, "outcomes_", ())]
+        return self.description + (f", trained on {' and '.join(learned)}" if learned else "")
+
+    def prepare_training(self, data: Any) -> Prepared:
+        frozen = transfer.PREPARATION in transfer.frozen_parts(self.freeze, self.start_from is not None)
+        if self.start_from is not None and not isinstance(data, Prepared):
+            start = transfer.opened(self.start_from)
+            data = transfer.prepared_for(start, as_cohort(data), self.make_preprocessor(), frozen=frozen)
+        return super().prepare_training(data)
 
     def fit_prepared(self, prepared: Prepared, generator: torch.Generator) -> None:
-        share, epochs = self._checked_settings()
-        k, _ = self.checked_k(prepared)
-        draws = fork(generator)  # the clustering must draw what iCluF would
-        seed = int(torch.randint(2**31, (), generator=draws, device="cpu"))
-        ordered = prepared.select(canonical_order(prepared))
-        self.network_ = trainable_network(
-            ordered,
-            ICluF.like(self),
-            self.encoder,
-            survival=share > 0,
-            temperature=self.temperature,
-            checkpointing=self.checkpointing,
-            seed=seed,
-        )
-        self.eigengaps_, self.history_, self.best_epoch_, self.rank_ = None, None, 0, 0
-        self.saw_survival_, self.subtypes_by_risk_ = share > 0, None
-        self.risk_head_ = risk_head(len(prepared.omics)).to(prepared.present.device) if share else None
-        chosen = random_sample(ordered, draws)
-        self.notes_ += replicate_notes(chosen.cohort)
-        sample = Sample.of(chosen, with_survival=share > 0)
+        self._fit_from(None, prepared, generator)
 
-        if epochs and len(chosen.patients) < MIN_SAMPLE:
+    def _fit_from(
+        self, trained: TrainableFusion | None, prepared: Prepared, generator: torch.Generator
+    ) -> None:
+        assembly = self._assembly(
+            prepared, self.notes_, _seed(fork(generator))
+        )  # the clustering draws what iCluF would
+        self.notes_ += replicate_notes(assembly.prepared.cohort)
+        self.history_, self.best_epoch_, self.rank_ = None, 0, 0
+        model, trains = assembly.untrained(), trained is not None or self._max_epochs != 0
+        if trains and trained is None and len(prepared.patients) < MIN_SAMPLE:
+            trains = False
             self.notes_.append(
-                f"Nothing was learned from fewer than {MIN_SAMPLE} patients: the result is iCluF's."
+                f"Nothing was learned from fewer than {MIN_SAMPLE} patients: the fusion is untrained."
             )
-        elif epochs:
-            agreed = self._agreement(sample, share)
-            if agreed is None and self.screen and share < 1:
-                self.notes_.append(
-                    "No omic predicts another better than chance, so agreement could not select features or omics."
-                )
-            if k is None:
-                # Chosen before survival is looked at, so that cross-fitting may keep it.
-                set_relevance(self.network_, agreed, sample)
-                with torch.no_grad():
-                    connected = connect(self.network_, chosen)
-                    largest = largest_auto_k(chosen, self.max_auto_k)
-                    self.eigengaps_ = self.choose_k(connected, chosen.present.T, largest)
-                k = int(self.eigengaps_.idxmax())
-            self._train(sample, k, share, seed, draws)
-            # The best epoch is chosen, so the estimates can now use the held-out patients too.
-            set_relevance(self.network_, agreed, sample)
-        set_prognosis(self.network_, sample, share if self.screen and self.best_epoch_ else 0)
+        k, self.eigengaps_ = assembly.choose_k(model) if trains or assembly.objective.labels else (None, None)
+        if trained is not None:
+            model = trained.to(prepared.present.device).eval()
+        elif trains and k is not None:
+            self._train(model, assembly, k)
+        assembly.finish(model, is_trained=trains)
 
-        self.network_.head = final_head(self.network_.head)
-        super().fit_prepared(prepared, generator)
+        self.module_, self.outcomes_ = model, assembly.objective.outcomes
+        self.pretraining_recipes_ = None if assembly.start is None else assembly.start.input_recipes
+        self.saw_survival_ = SURVIVAL in model.named_heads
+        self.trained_on_ = [name for name in model.named_heads if name != SURVIVAL]
+        labels = assembly.objective.labels
+        self.learned_column_ = labels.name_ if labels is not None and k == labels.n_outputs else None
+        self._find_subtypes(prepared, generator, labels if self.learned_column_ else None)
+        self.subtypes_by_output_ = self._subtypes_by_output(prepared) if self.outcomes_ else None
+        stages = zip(self.input_recipes.items(), stages_of(model.network, FeatureWeights), strict=True)
         self.feature_weights_ = {
-            name: pd.Series((stage.weights / stage.weights.max()).tolist(), features, name="weight")
-            for (name, features), stage in zip(
-                prepared.features.items(), stages_of(self.network_, FeatureWeights), strict=True
+            name: pd.Series(
+                (stage.weights / stage.weights.max()).tolist(), recipe.kept_features, name="weight"
             )
+            for (name, recipe), stage in stages
         }
-        if share:
-            by_subtype = np.log(self._risk(prepared)).groupby(self.labels_).mean()
-            self.subtypes_by_risk_ = by_subtype.sort_values().index.tolist()
 
-    def _train(self, sample: Sample, k: int, share: float, seed: int, draws: torch.Generator) -> None:
-        with global_state_kept():  # Lightning takes seconds to import, and prediction never needs it
-            from stratify.training.data import Batch, FusionData
-            from stratify.training.fitting import fit_fusion
-            from stratify.training.fusion import FusionTraining
-
-        n, device = len(sample.present), sample.present.device
-        held_out = hold_out(sample, min(n // 5, self.batch_size // 2), draws)
-        seen = sample.select(~held_out)
-        untrained = deepcopy(self.network_)
-        set_relevance(untrained, None, seen)
-        set_relevance(self.network_, self._agreement(seen, share), seen)
-        set_prognosis(self.network_, seen, share if self.screen else 0)
-        data = FusionData(
-            Batch(sample.omics, targets_of(sample, self.network_)), held_out, self.batch_size, seed
+    def _train(self, model: TrainableFusion, assembly: Assembly, k: int) -> None:
+        data, untrained = self._data_module(assembly, None), deepcopy(model)
+        with global_state_kept():
+            from stratify.training.fitting import fit_fusion, held_out_scores
+        assembly.estimate(model, data.held_out)
+        before = held_out_scores(
+            self._lightning_module(assembly.baseline(untrained, model, data.held_out), data, k), data
         )
-        loss = build_loss(self.risk_head_, share) if self.loss is None else deepcopy(self.loss).to(device)
-        k = min(k, _MAX_TRAINING_K, min(len(seen.present), self.batch_size) // 3)
-        training = partial(FusionTraining, learning_rate=self.learning_rate, seed=seed)
-        with torch.no_grad():
-            start = training(untrained, loss, k).eval()(data.validation_batch())[0].item()
 
-        run = training(self.network_, loss, k)
+        epochs, patience = _EPOCHS, _PATIENCE
+        if assembly.needs_many_steps(model):
+            steps = len(data.train_dataloader())
+            epochs, patience = (
+                max(epochs, math.ceil(_STEPS / steps)),
+                max(patience, math.ceil(_STALLED_STEPS / steps)),
+            )
         settings = {
             name: value for name, value in self.get_params(deep=False).items() if name not in _RESUMABLE
         }
-        options = {"max_epochs": self.max_epochs, **(self.trainer or {})}
-        self.rank_ = fit_fusion(run, data, device, options, repr([settings, seed]), patience=self.patience)
-        self.history_ = pd.DataFrame([{"held_out_loss": start}, *run.history]).rename_axis("epoch")
-        self.best_epoch_ = run.best_epoch
+        self.history_, self.best_epoch_, self.rank_ = fit_fusion(
+            self._lightning_module(model, data, k),
+            data,
+            {**(self.trainer or {}), "max_epochs": self._max_epochs or epochs},
+            patience=self.patience or patience,
+            untrained=before,
+            settings=[settings, assembly.seed, assembly.start and assembly.start.module_.state_dict()],
+        )
 
-    def _agreement(self, sample: Sample, share: float) -> Relevance | None:
-        return agreement_relevance(sample.omics, sample.present) if self.screen and share < 1 else None
+    def _assembly(
+        self, prepared: Prepared, notes: list[str], seed: int | None, *, is_ordered: bool = False
+    ) -> Assembly:
+        self._check_settings()
+        objective = Objective.of(self.objective, self.heads, self.column, self.survival_share).fit(
+            prepared, notes
+        )
+        ordered = prepared if is_ordered else prepared.select(canonical_order(prepared))
+        ordered = replace(ordered, cohort=with_replicates(ordered.cohort))
+        start = None if self.start_from is None else transfer.opened(self.start_from)
+        seed = _seed(seeded_generator(self.random_state)) if seed is None else seed
+        return Assembly(self, ordered, objective, start, seed, notes)
+
+    def _data_module(self, assembly: Assembly, test: Any) -> "CohortData":
+        with global_state_kept():
+            from stratify.training.data import CohortData
+
+        outcomes = assembly.objective.outcomes
+        return CohortData(
+            assembly.prepared, outcomes, batch_size=self.batch_size, test=test, seed=assembly.seed
+        )
+
+    def _lightning_module(self, model: TrainableFusion, data: "CohortData", k: int) -> "FusionTraining":
+        from stratify.training.fusion import FusionTraining
+
+        smallest = int((~data.held_out).sum()) // len(data.train_dataloader())
+        return FusionTraining(
+            model,
+            max(2, min(k, _MAX_TRAINING_K, smallest // 3)),
+            {outcome.name_: outcome.n_outputs for outcome in data.outcomes},
+            learning_rate=self.learning_rate,
+            optimizer=self.optimizer,
+            scheduler=self.scheduler,
+            seed=data.seed,
+        ).train()
+
+    def _find_subtypes(self, prepared: Prepared, generator: torch.Generator, labels: Outcome | None) -> None:
+        """The fusion's clusters, or the classes of `labels`: a patient's known one, or else the head's call."""
+        notes = list(self.notes_)
+        super().fit_prepared(prepared, generator)
+        if labels is None:
+            return
+        scores, known = (
+            self._outputs(prepared)[labels.name_].double().softmax(1),
+            labels.values(prepared)[:, 0],
+        )
+        calls = torch.where(known.isnan(), scores.argmax(1), known).long()
+        self.notes_, self.subtypes_ = notes, labels.classes_
+        self.subtype_numbers_ = torch.arange(1, labels.n_outputs + 1, device=calls.device)
+        self.labels_ = self.in_order(
+            pd.Series(self.subtypes_[calls.cpu().numpy()], prepared.patients, name="subtype")
+        )
+        self.labels_by_k_[labels.n_outputs] = self.labels_
+        self.confidence_ = pd.Series(
+            scores.gather(1, calls[:, None])[:, 0].tolist(), prepared.patients, name="confidence"
+        )
+        self.centroids_ = Centroids().fit(prepared, self.labels_)
+
+    def checked_k(self, prepared: Prepared) -> tuple[int | None, list[int]]:
+        k, compared = super().checked_k(prepared)
+        known = [
+            outcome.n_outputs
+            for outcome in getattr(self, "outcomes_", ())
+            if outcome.name_ == self.learned_column_
+        ]
+        return known[0] if known else k, compared
+
+    def fit_predictor(self, prepared: Prepared, found: Clustering) -> nn.Module:
+        """The head of the known labels. Otherwise the classifier, behind the encoders if there are any."""
+        model = self.module_
+        if self.learned_column_:
+            return FusionPredictor(model, head=self.learned_column_)
+        if not any(map(has_encoder, model.network.encoders)):
+            return super().fit_predictor(prepared, found)
+        points, present, *_ = model(list(prepared.omics.values()), prepared.present)
+        encoded = replace(prepared, omics=dict(zip(self.input_recipes, points, strict=True)), present=present)
+        return FusionPredictor(model, classifier=super().fit_predictor(encoded, found))
 
     def recluster(self, prepared: Prepared, ks: Sequence[int], *, seed: int) -> Tensor:
         """Weights from agreement are estimated again, from these patients. What gradients trained is kept."""
-        refit = copy(self)
-        has_all = len(prepared.omics) == len(self.network_.encoders)
-        if has_all and self.screen and self.history_ is not None and not self.saw_survival_:
-            rows = sample_rows(len(prepared.patients), MAX_SAMPLE, seeded_generator(seed))
-            sample = Sample(
-                [values[rows] for values in prepared.omics.values()], prepared.present[rows], None, rows
-            )
-            refit.network_ = deepcopy(self.network_)
-            set_relevance(refit.network_, self._agreement(sample, 0), sample)
+        refit, model = copy(self), self.module_
+        has_all = len(prepared.omics) == len(model.network.encoders)
+        if has_all and self.screen and self.history_ is not None and not model.heads and model.inputs is None:
+            refit.module_ = deepcopy(model)
+            sample = Sample.of(prepared, model, [], seed)
+            set_relevance(refit.network_, sample.agreement(), sample, trained=True)
         return FusionSubtyper.recluster(refit, prepared, ks, seed=seed)
 
     def build_network(self, prepared: Prepared) -> FusionNetwork:
         trained = list(self.preprocessor_.recipes_)
-        return of_omics(self.network_, [trained.index(name) for name in prepared.omics])
+        return of_omics(self.module_, [trained.index(name) for name in prepared.omics])
 
     def choose_k(self, connected: OmicGraphs, present: Tensor, largest: int) -> pd.Series:
         return super().choose_k(connected, present, largest) if self.eigengaps_ is None else self.eigengaps_
 
+    @full_precision()
     @torch.no_grad()
-    def _risk(self, prepared: Prepared) -> pd.Series:
-        assert self.risk_head_ is not None
-        scores = self.risk_head_(prognosis(self.network_, list(prepared.omics.values()), prepared.present))
-        return pd.Series(scores.double().exp().tolist(), prepared.patients, name="risk")
+    def _outputs(self, prepared: Prepared) -> dict[str, Tensor]:
+        parts = (values.split(_BLOCK_PATIENTS) for values in (prepared.present, *prepared.omics.values()))
+        blocks = [self.module_(omics, present).outputs for present, *omics in zip(*parts, strict=True)]
+        return {name: torch.cat([block[name] for block in blocks]) for name in blocks[0]}
 
-    def _require_survival(self) -> None:
-        check_is_fitted(self, "network_")
-        if not self.saw_survival_:
-            raise InputError("This model has not seen survival. Fit it with objective='survival' or 'mixed'.")
+    def _subtypes_by_output(self, prepared: Prepared) -> list[int]:
+        outputs = self._outputs(prepared)
+        values = outputs.get(SURVIVAL, outputs[self.outcomes_[0].name_])
+        order = pd.Series((values[:, 0] if values.shape[1] == 1 else values.argmax(1)).tolist())
+        return order.groupby(self.subtypes_.get_indexer(self.labels_) + 1).mean().sort_values().index.tolist()
 
-    def _checked_settings(self) -> tuple[float, int]:
-        """The share of survival in the objective, and the largest number of epochs."""
-        if positive_number("survival_share", self.survival_share) >= 1:
-            raise InputError(
-                f"survival_share must lie below 1, not {self.survival_share}. Use objective='survival'."
-            )
-        shares = {"agreement": 0.0, "survival": 1.0, "mixed": float(self.survival_share)}
-        if self.objective not in shares:
-            raise InputError(f"Unknown objective {self.objective!r}. Use 'agreement', 'survival' or 'mixed'.")
-        positive_number("learning_rate", self.learning_rate)
+    @property
+    def _max_epochs(self) -> int | None:
+        return (self.trainer or {}).get("max_epochs", self.max_epochs)
+
+    def _check_settings(self) -> None:
+        if self.learning_rate != 0:
+            positive_number("learning_rate", self.learning_rate)
         positive_number("temperature", self.temperature)
-        whole_number("patience", self.patience, 1)
+        whole_number("n_iterations", self.n_iterations, 0)
         whole_number("batch_size", self.batch_size, MIN_SAMPLE)
+        for name, value, least in (("max_epochs", self._max_epochs, 0), ("patience", self.patience, 1)):
+            if value is not None:
+                whole_number(name, value, least)
         for name in ("kernel", "messages", "clustering", "loss"):
             require_module(name, getattr(self, name))
-        epochs = (self.trainer or {}).get("max_epochs", self.max_epochs)
-        return shares[self.objective], whole_number("max_epochs", epochs, 0)
+
+
+def _seed(generator: torch.Generator) -> int:
+    return int(torch.randint(2**31, (), generator=generator, device="cpu"))
 
 
 def _is_plain(value: object) -> bool:

@@ -1,103 +1,170 @@
-"""The learned fusion's network and loss, from iCluF's stages and the user's own."""
+"""The learned fusion's network and heads, from iCluF's stages and the user's own."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from copy import deepcopy
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from stratify.data.prepare.prepared import Prepared
 from stratify.errors import InputError
+from stratify.methods.learned.objective import Objective, Term
 from stratify.methods.subtyping.icluf import ICluF
 from stratify.nn.cox import CoxHead
-from stratify.nn.encoders import FeatureWeights, PrognosticIndex
+from stratify.nn.encoders import FeatureWeights, OutcomeIndex, has_encoder
+from stratify.nn.heads import ClassStart, Head, IndexStart, LinearHead, joined
 from stratify.nn.kmeans import KMeans
-from stratify.nn.losses import AgreementLoss, MixedLoss, SurvivalLoss
+from stratify.nn.losses import SurvivalLoss
 from stratify.nn.network import FusionNetwork
 from stratify.nn.spectral import DIFFUSION_TIME, SpectralEmbedding
+from stratify.nn.trainable import TrainableFusion
 
 Encoders = nn.Module | Mapping[str, nn.Module] | None
-_START_LOG_HAZARD = 0.5  # per standard deviation of the prognostic index
+_START_SLOPE = 0.5  # the log hazard, or the standardised number, per standard deviation of the indices
+_PROBED_PATIENTS = 16
 
 
 def trainable_network(
-    prepared: Prepared,
-    fixed: ICluF,
-    encoder: Encoders,
-    *,
-    survival: bool,
-    temperature: float,
-    checkpointing: bool,
-    seed: int,
+    prepared: Prepared, fixed: ICluF, encoder: Encoders, *, supervised: bool, temperature: float
 ) -> FusionNetwork:
     """Copies of the stages of `fixed`, made trainable, behind feature weights and each omic's `encoder`."""
     graph, fusion = fixed.stages()
-    fusion.checkpointing = checkpointing
     fusion.neighbourhood.requires_grad_()
     if fixed.kernel is None:
         graph.requires_grad_()
     head = KMeans(temperature=temperature) if fixed.clustering is None else fusion.clustering
 
-    own, encoders = _sized_encoders(encoder, prepared, seed), []
+    own, encoders = encoder if isinstance(encoder, Mapping) else dict.fromkeys(prepared.omics, encoder), []
+    if unknown := own.keys() - prepared.omics.keys():
+        raise InputError(
+            f"There is an encoder for {min(unknown)!r}, but the omics are {', '.join(prepared.omics)}."
+        )
     for (name, values), present in zip(prepared.omics.items(), prepared.present.T, strict=True):
         stages = nn.Sequential(FeatureWeights().fit(values, present))
-        if survival:
-            stages.append(PrognosticIndex(values.shape[1]))
-        encoders.append(stages.append(own[name]) if name in own else stages)
+        if (stage := own.get(name)) is not None:
+            stages.append(_sized(f"encoder of {name}", stage, values[:2]))
+        elif supervised:
+            stages.append(OutcomeIndex())
+        encoders.append(stages)
     graphs = [deepcopy(graph) for _ in encoders]
     network = FusionNetwork(encoders, graphs, fusion, SpectralEmbedding(diffusion_time=DIFFUSION_TIME), head)
     return network.to(prepared.present.device).eval()
 
 
-def of_omics(network: FusionNetwork, omics: list[int]) -> FusionNetwork:
+@torch.no_grad()
+def add_heads(model: TrainableFusion, objective: Objective, prepared: Prepared, *, screen: bool) -> None:
+    """Give the model each head of the objective that it lacks. Their closed-form starts are not yet estimated."""
+    omics, present = model.aligned([values[:2] for values in prepared.omics.values()], prepared.present[:2])
+    points, heads = model.network.encode(omics), model.named_heads
+    encoded = [has_encoder(stages) for stages in model.network.encoders]
+    for term in objective.terms:
+        if (name := term.outcome.name_) in heads:
+            continue
+        if term.module is None:
+            module: nn.Module = LinearHead(
+                [rows.shape[1] for rows in points], encoded, term.outcome.n_outputs
+            )
+        else:
+            module = _own_head(term, joined(points, present))
+        screened = [screen and term.module is None and not flag for flag in encoded]
+        heads[name] = Head(
+            name, term.outcome.kind_, module, _start(term, screened, model.loss), share=term.share
+        )
+    model.heads = nn.ModuleList(heads[outcome.name_] for outcome in objective.outcomes)
+    model.to(present.device).eval()
+
+
+@torch.no_grad()
+def refuse_mixing(model: TrainableFusion, prepared: Prepared) -> None:
+    """A patient's points and outputs must be the same in any company, or its call would depend on the batch."""
+    count = min(len(prepared.patients), _PROBED_PATIENTS)
+    rows = torch.linspace(0, len(prepared.patients) - 1, count, device=prepared.present.device).long()
+    omics, present = model.aligned(
+        [values[rows] for values in prepared.omics.values()], prepared.present[rows]
+    )
+    for stages, values in zip(model.eval().network.encoders, omics, strict=True):
+        if has_encoder(stages):
+            _refuse_mixing(list(stages.children())[-1], stages, values + torch.randn_like(values))
+    points = joined(model.network.encode(omics), present)
+    for head in model.named_heads.values():
+        if head.module is not None:
+            _refuse_mixing(head.module, head.module, points)
+
+
+def of_omics(model: TrainableFusion, omics: list[int]) -> FusionNetwork:
     """The trained network for the omics at these positions. It shares the stages, and passes no gradient."""
-    if omics == list(range(len(network.encoders))):
+    network, inputs = model.network, model.inputs
+    if inputs is None and omics == list(range(len(network.encoders))):
         return network
     assert isinstance(network.graph, nn.ModuleList)
-    encoders, graphs = ([stages[omic] for omic in omics] for stages in (network.encoders, network.graph))
+    places = omics if inputs is None else [inputs.sources.index(omic) for omic in omics]
+    encoders, graphs = ([stages[place] for place in places] for stages in (network.encoders, network.graph))
+    if inputs is not None:
+        encoders = [nn.Sequential(inputs.features[place], network.encoders[place]) for place in places]
     part = FusionNetwork(encoders, graphs, network.fusion, network.embedding, network.head)
-    part.relevance = network.weights.detach()[omics]
+    part.relevance = network.weights.detach()[places]
     return part.to(part.relevance.device)
-
-
-def risk_head(n_omics: int) -> CoxHead:
-    """A head that starts by trusting the omics' prognostic indices alike."""
-    head = CoxHead(n_omics)
-    nn.init.constant_(head.weight, _START_LOG_HAZARD / n_omics)
-    return head
-
-
-def build_loss(head: CoxHead | None, survival_share: float) -> nn.Module:
-    if head is None:
-        return AgreementLoss()
-    if survival_share == 1:
-        return SurvivalLoss(head)
-    return MixedLoss([AgreementLoss(), SurvivalLoss(head)], [1 - survival_share, survival_share])
 
 
 def require_module(name: str, stage: object) -> None:
     if not isinstance(stage, nn.Module | None):
         raise InputError(
-            f"{name} must be an instance of torch.nn.Module, not {stage!r}. On the command line, write "
-            f"method.{name}._target_=MODULE.CLASS."
+            f"The {name} must be an instance of torch.nn.Module, not {stage!r}. On the command line, write "
+            f"method.{name.split()[0]}._target_=MODULE.CLASS."
         )
 
 
+def _start(term: Term, screened: list[bool], loss: nn.Module | None) -> nn.Module | None:
+    """The closed-form start on the `screened` omics."""
+    omics = [omic for omic, flag in enumerate(screened) if flag]
+    if term.outcome.kind_ == "classes":
+        return ClassStart(omics) if omics else None
+    parts = () if loss is None or term.outcome.kind_ != "survival" else loss.modules()
+    combination = next((part.head for part in parts if isinstance(part, SurvivalLoss)), None)
+    if combination is None:
+        if not omics:
+            return None
+        combination = CoxHead(len(screened))
+        nn.init.constant_(combination.weight, _START_SLOPE / len(omics))
+    weights, indices = (
+        [kind().requires_grad_(False) for _ in screened] for kind in (FeatureWeights, OutcomeIndex)
+    )
+    return IndexStart(nn.ModuleList(weights), nn.ModuleList(indices), combination, omics)
+
+
+def _own_head(term: Term, points: Tensor) -> nn.Module:
+    assert term.module is not None
+    name, needed = f"heads.{term.outcome.column}", term.outcome.n_outputs
+    module = _sized(name, term.module, points)
+    if (width := module(points.cpu()).reshape(2, -1).shape[1]) != needed and not hasattr(module, "loss"):
+        raise InputError(
+            f"The {name} gives {width} outputs for a patient. Give it {needed}, or a method loss."
+        )
+    return module
+
+
 @torch.no_grad()
-def _sized_encoders(encoder: Encoders, prepared: Prepared, seed: int) -> dict[str, nn.Module]:
-    """A copy for each omic that has an encoder, called once, so that lazy layers have their size."""
-    given = encoder if isinstance(encoder, Mapping) else dict.fromkeys(prepared.omics, encoder)
-    sized = {}
-    for name, stage in given.items():
-        require_module("encoder", stage)
-        if name not in prepared.omics:
-            raise InputError(
-                f"There is an encoder for {name!r}, but the omics are {', '.join(prepared.omics)}."
-            )
-        if stage is None:
-            continue
-        sized[name] = deepcopy(stage).cpu().eval()
-        with torch.random.fork_rng(devices=[]):  # weights are drawn on the CPU, so that devices agree
-            torch.default_generator.manual_seed(seed + len(sized))
-            sized[name](prepared.omics[name][:2].to("cpu", copy=True))
-    return sized
+def _sized(name: str, stage: nn.Module, rows: Tensor) -> nn.Module:
+    """A copy, called once, so that lazy layers have their size. They draw on the CPU, so that devices agree."""
+    require_module(name, stage)
+    stage = deepcopy(stage).cpu().eval()
+    try:
+        stage(rows.to("cpu", copy=True))
+    except RuntimeError as error:
+        raise InputError(
+            f"The {name} fails on its {rows.shape[1]:,} inputs ({error}). Preparation may drop features: "
+            "begin with a lazy layer, such as nn.LazyLinear."
+        ) from error
+    return stage
+
+
+def _refuse_mixing(stage: nn.Module, apply: Callable[[Tensor], Tensor], values: Tensor) -> None:
+    whole, part = apply(values), apply(values[len(values) // 2 :].flip(0)).flip(0)
+    if whole[len(values) // 2 :].shape != part.shape or (
+        (whole[len(values) // 2 :] - part).abs().max() > 1e-3 * whole.abs().max()
+    ):
+        raise InputError(
+            f"In evaluation mode, {type(stage).__name__} gives a patient another result among other patients, so "
+            "calls would depend on the batch. Make it treat each row alone, with no attention, statistics or "
+            "random draws across rows. Patients may meet in the stage `messages`."
+        )

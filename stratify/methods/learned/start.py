@@ -1,67 +1,76 @@
-"""Where the learned fusion's training starts: the held-out patients, the closed-form weights and the targets."""
+"""Where the learned fusion's training starts: closed-form weights, heads and targets."""
 
-import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TypeVar
 
 import torch
-from torch import Tensor
-from torch.nn.functional import pad
+from torch import Tensor, nn
+from torch.nn.functional import one_hot, pad
 
-from stratify.data.clinical.survival import Survival
+from stratify.data.prepare.outcomes import Outcome
 from stratify.data.prepare.prepared import Prepared
-from stratify.data.replicates import with_replicates
 from stratify.functional.cox import martingale_residuals
 from stratify.functional.eigen import principal_components
 from stratify.functional.graphs import reciprocal
-from stratify.functional.sampling import dealt_places, sample_rows
-from stratify.nn.encoders import FeatureWeights, PrognosticIndex
-from stratify.nn.losses import Targets
+from stratify.functional.sampling import dealt_places, sample_rows, seeded_generator
+from stratify.nn.discriminant import CALIBRATION_FOLDS
+from stratify.nn.encoders import FeatureWeights, OutcomeIndex, Profile, has_encoder
+from stratify.nn.heads import ClassStart, IndexStart
 from stratify.nn.network import FusionNetwork
-from stratify.nn.relevance import Relevance, survival_relevance
+from stratify.nn.relevance import Relevance, agreement_relevance, outcome_relevance
+from stratify.nn.trainable import TrainableFusion
 
-MAX_SAMPLE = 1000  # the network learns from at most this many patients
-MIN_EVENTS = 4
+MAX_SAMPLE = 1000  # an estimate that compares all pairs of patients uses at most this many
 _PROFILE_SIZE = 16
-_STRETCH = 2.0  # the variance added along an omic's prognostic index, in units of its total
+_STRETCH = 2.0  # the variance added along an omic's indices, in units of its total
 Stage = TypeVar("Stage")
 
 
 @dataclass(frozen=True)
 class Sample:
-    """The patients that the network learns from, with their follow-up if the objective includes it."""
+    """The patients from whom the estimates are made, with their omics as the network takes them."""
 
     omics: list[Tensor]
     present: Tensor
-    survival: Survival | None
+    outcomes: list[Outcome]
+    truths: list[Tensor]  # the values of each outcome
     groups: Tensor  # (n,) shared by replicates, on the CPU
+    rows: Tensor  # those of all these patients that may be used, on the CPU
+    seed: int
 
     @classmethod
-    def of(cls, prepared: Prepared, *, with_survival: bool) -> "Sample":
-        survival = prepared.survival(MIN_EVENTS) if with_survival else None
-        return cls(list(prepared.omics.values()), prepared.present, survival, prepared.replicate_groups())
+    def of(
+        cls,
+        prepared: Prepared,
+        model: TrainableFusion,
+        outcomes: list[Outcome],
+        seed: int,
+        held_out: Tensor | None = None,
+    ) -> "Sample":
+        rows = torch.arange(len(prepared.patients), device="cpu")
+        truths = [outcome.values(prepared) for outcome in outcomes]
+        groups = prepared.replicate_groups() if outcomes else rows
+        omics, present = model.aligned(list(prepared.omics.values()), prepared.present)
+        return cls(
+            omics, present, outcomes, truths, groups, rows if held_out is None else rows[~held_out], seed
+        )
 
-    def select(self, rows: Tensor) -> "Sample":
-        survival = None if self.survival is None else self.survival.select(rows)
-        omics = [values[rows] for values in self.omics]
-        return Sample(omics, self.present[rows], survival, self.groups[rows.cpu()])
+    def some(self, wanted: Tensor | None = None, limit: int | None = None) -> Tensor:
+        """The rows of the (n,) `wanted` patients, or of a random sample if there are many."""
+        rows = self.rows if wanted is None else self.rows[wanted.cpu()[self.rows]]
+        return rows[sample_rows(len(rows), limit or MAX_SAMPLE, seeded_generator(self.seed))].to(
+            self.present.device
+        )
 
+    def agreement(self) -> Relevance | None:
+        return agreement_relevance(self.omics, self.present, self.some())
 
-def random_sample(prepared: Prepared, generator: torch.Generator) -> Prepared:
-    """The patients to learn from, in a cohort that knows the replicates among them."""
-    if (n := len(prepared.patients)) > MAX_SAMPLE:
-        prepared = prepared.select(sample_rows(n, MAX_SAMPLE, generator))
-        prepared = replace(prepared, cohort=prepared.cohort.select(prepared.patients))
-    return replace(prepared, cohort=with_replicates(prepared.cohort))
-
-
-def hold_out(sample: Sample, count: int, generator: torch.Generator) -> Tensor:
-    """An (n,) mask of about `count` patients with their replicates and their share of the events, on the CPU."""
-    strata = torch.zeros_like(sample.groups) if sample.survival is None else sample.survival.event
-    places = dealt_places(strata, sample.groups, generator)
-    n_places = int(places.max()) + 1
-    count = math.ceil(count * n_places / len(places))
-    return torch.isin(places, torch.arange(count, device="cpu") * n_places // count)
+    def residuals(self, omic: int, which: list[int]) -> tuple[Tensor, Tensor]:
+        """(m, p) values of patients with this omic and any of the outcomes at these positions, and (m, c) residuals."""
+        known = torch.stack([self.truths[place].isfinite().all(1) for place in which]).any(0)
+        rows = self.some(known & self.present[:, omic])
+        columns = [_residuals(self.outcomes[place], self.truths[place][rows]) for place in which]
+        return self.omics[omic][rows], torch.cat(columns, 1)
 
 
 def stages_of(network: FusionNetwork, kind: type[Stage]) -> list[Stage]:
@@ -71,62 +80,88 @@ def stages_of(network: FusionNetwork, kind: type[Stage]) -> list[Stage]:
     ]
 
 
-def set_relevance(network: FusionNetwork, relevance: Relevance | None, sample: Sample) -> None:
-    """Give the network these estimates; None weighs everything alike."""
+def set_relevance(
+    network: FusionNetwork, relevance: Relevance | None, sample: Sample, *, trained: bool = False
+) -> None:
+    """Give the network these estimates; None weighs everything alike. A `trained` encoder keeps its inputs."""
     relevance = relevance or Relevance.equal(sample.omics)
     network.relevance.copy_(relevance.omics)
     for omic, stage in enumerate(stages_of(network, FeatureWeights)):
-        values = sample.omics[omic][sample.present[:, omic]]
-        stage.set_relevance(relevance.features[omic], relevance.selectivity[omic], values)
+        if not (trained and has_encoder(network.encoders[omic])):
+            values = sample.omics[omic][sample.some(sample.present[:, omic])]
+            # A patient's mean is not removed before an encoder that may learn from it.
+            keeps_level = bool(sample.outcomes) and has_encoder(network.encoders[omic])
+            stage.set_relevance(
+                relevance.features[omic], relevance.selectivity[omic].clamp_min(keeps_level), values
+            )
 
 
 @torch.no_grad()
-def set_prognosis(network: FusionNetwork, sample: Sample, share: float) -> None:
-    """Estimate each omic's prognostic index, if there is follow-up.
+def shape_omics(network: FusionNetwork, sample: Sample, share: float) -> None:
+    """In proportion to `share`, weigh features by their association with the outcomes, and stretch along these.
 
-    In proportion to `share`, the features associated with survival gain weight, and the omic is stretched
-    along its index.
+    An omic with an encoder is left to it, since what it finds need not show in any one feature.
     """
-    if sample.survival is None:
-        return
-    time, known = sample.survival.time.nan_to_num(), sample.survival.usable
-    residuals = martingale_residuals(torch.zeros_like(time), time, sample.survival.event, known)
-    for omic, (weights, stretch) in enumerate(_prognostic_stages(network)):
-        rows = known & sample.present[:, omic]
-        values = sample.omics[omic][rows]
-        if share:
-            relevance = weights.relevance * survival_relevance(values, residuals[rows]) ** share
-            weights.set_relevance(relevance, weights.selectivity, values)
-        stretch.fit(weights(values), residuals[rows], _STRETCH * share)
+    for omic, stages in enumerate(network.encoders):
+        if not has_encoder(stages):
+            values, residuals = sample.residuals(omic, list(range(len(sample.outcomes))))
+            weights, index = stages.children()
+            _fit_index(weights, index, values, residuals, share, _STRETCH * share)
 
 
 @torch.no_grad()
-def prognosis(network: FusionNetwork, omics: list[Tensor], present: Tensor) -> Tensor:
-    """The (n, V) prognostic indices of (n, p) omics; 0 for an absent one."""
-    stages = zip(_prognostic_stages(network), omics, strict=True)
-    return torch.stack([stretch.index(weights(values)) for (weights, stretch), values in stages], 1) * present
-
-
-def _prognostic_stages(network: FusionNetwork) -> list[tuple[FeatureWeights, PrognosticIndex]]:
-    return list(zip(stages_of(network, FeatureWeights), stages_of(network, PrognosticIndex), strict=True))
+def start_heads(model: TrainableFusion, sample: Sample) -> None:
+    """Estimate the closed-form part of each head that was not pretrained."""
+    for place, head in enumerate(model.named_heads.values()):
+        start, truth = None if head.pretrained else head.start, sample.truths[place][:, 0]
+        if isinstance(start, ClassStart):
+            rows = sample.some(truth.isfinite(), len(truth))
+            labels, omics = truth[rows].long(), [values[rows] for values in sample.omics]
+            places = dealt_places(labels, sample.groups[rows.cpu()], seeded_generator(sample.seed))
+            folds = places.to(labels.device) % CALIBRATION_FOLDS
+            start.fit(omics, sample.present[rows], labels, sample.outcomes[place].n_outputs, folds)
+        elif isinstance(start, IndexStart):
+            for omic in start.omics:
+                values, residuals = sample.residuals(omic, [place])
+                weights = FeatureWeights().fit(values, torch.ones_like(values[:, 0])).requires_grad_(False)
+                start.weights[omic] = weights
+                _fit_index(weights, start.indices[omic], values, residuals, 1, 0)
 
 
 @torch.no_grad()
-def targets_of(sample: Sample, network: FusionNetwork) -> Targets:
-    """The sample's targets, by the network's present estimates."""
-    profiles = []
-    stages = zip(
-        stages_of(network, FeatureWeights), sample.omics, sample.present.T, network.relevance, strict=True
-    )
-    for stage, values, present, weight in stages:
-        there = present.unsqueeze(1)
-        points = stage(values) * there
-        centred = (points - points.sum(0) / there.sum().clamp_min(1)) * there
+def profiles_of(network: FusionNetwork, sample: Sample) -> nn.ModuleList:
+    """For each omic, the map to its leading principal components under the network's present weights."""
+    profiles = nn.ModuleList()
+    for omic, (stage, weight) in enumerate(
+        zip(stages_of(network, FeatureWeights), network.relevance, strict=True)
+    ):
+        values = sample.omics[omic][sample.some(sample.present[:, omic])]
+        points = stage(values)
+        centred = points - points.mean(0)
         scores = principal_components(centred)[:, :_PROFILE_SIZE]
-        scores = scores * (weight * there.sum() * reciprocal(scores.square().sum())).sqrt()
-        profiles.append(pad(scores, (0, _PROFILE_SIZE - scores.shape[1])))
-    targets = Targets(sample.present, torch.ones_like(sample.present[:, 0]), torch.stack(profiles, 1))
-    if sample.survival is None:
-        return targets
-    indices = prognosis(network, sample.omics, sample.present)
-    return targets._replace(prognosis=indices, time=sample.survival.time, event=sample.survival.event)
+        squares = scores.square().sum(0)
+        loadings = centred.T @ scores * reciprocal(squares * (squares > 1e-8 * squares.sum()))
+        loadings *= (weight * len(values) * reciprocal(squares.sum())).sqrt()
+        profiles.append(Profile().fit(stage, pad(loadings, (0, _PROFILE_SIZE - scores.shape[1])), values))
+    return profiles
+
+
+def _fit_index(
+    weights: nn.Module, index: nn.Module, values: Tensor, residuals: Tensor, power: float, stretch: float
+) -> None:
+    assert isinstance(weights, FeatureWeights) and isinstance(index, OutcomeIndex)
+    if len(values):
+        relevance = weights.relevance * outcome_relevance(values, residuals) ** power
+        weights.set_relevance(relevance, weights.selectivity, values)
+        index.fit(weights(values), residuals, stretch)
+
+
+def _residuals(outcome: Outcome, truth: Tensor) -> Tensor:
+    """(n, c) deviations from what is expected of anyone; 0 where the outcome is unknown."""
+    known = truth.isfinite().all(1, keepdim=True)
+    values = truth.nan_to_num()
+    if outcome.kind_ == "survival" and known.any():
+        time, event = values.T
+        return martingale_residuals(torch.zeros_like(time), time, event == 1, known[:, 0])[:, None]
+    values = one_hot(values[:, 0].long(), outcome.n_outputs) if outcome.kind_ == "classes" else values[:, :1]
+    return (values - (values * known).sum(0) / known.sum().clamp_min(1)).double() * known

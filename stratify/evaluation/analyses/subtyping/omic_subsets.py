@@ -30,7 +30,7 @@ class OmicSubsets(Analysis[SubtypeStudy]):
     def run(cls, study: SubtypeStudy) -> Self | None:
         if not study.options.omic_subsets or not study.has_groups:
             return None
-        if (model := study.fitted_model) is None:
+        if (model := study.clustering_model) is None:
             study.notes.append(
                 "Subsets of the omics were not tried: that needs the method that made the labels."
             )

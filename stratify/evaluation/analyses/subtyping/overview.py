@@ -63,6 +63,7 @@ class Overview(Analysis[SubtypeStudy]):
     def metrics(self) -> dict[str, Any]:
         n, sizes = len(self.patients), self.subtypes["patients"]
         return {
+            **(self.model.metrics() if self.model is not None and self.fitted else {}),
             "n_patients": n,
             "k": len(sizes),
             "silhouette": self.silhouette,
@@ -138,7 +139,8 @@ def _describe_sizes(sizes: pd.Series) -> str:
 
 
 def _describe_settings(model: SubtypeModel) -> str:
-    chosen = "chosen by the method" if getattr(model, "n_clusters", None) == "auto" else "fixed beforehand"
+    is_chosen = getattr(model, "n_clusters", None) == "auto" and not model.learned_column_
+    chosen = "chosen by the method" if is_chosen else "fixed beforehand"
     settings = ", ".join(
         f"{name} = {value}"
         for name, value in model.get_params(deep=False).items()

@@ -39,7 +39,7 @@ class SubtypeStability(Analysis[SubtypeStudy]):
             return None
         study.announce("Resampling the patients")
         try:
-            result = _reassign(study) if study.fitted_model is None else _refit(study, study.fitted_model)
+            result = _reassign(study) if (model := study.clustering_model) is None else _refit(study, model)
         except InputError as error:
             study.notes.append(f"Stability was not measured, as a subsample could not be refitted. {error}")
             return None

@@ -46,6 +46,7 @@ class SubtypeStudy(Study):
     model: SubtypeModel | None  # the model that found or predicted the labels
     fitted_model: Subtyper | None  # the same if the labels are those of its fit, so that it can be rerun
     model_input: Prepared  # the patients as the model prepares them, for such reruns
+    unhidden_input: Prepared  # the same with the clinical values that the model was trained on
     caveats: list[str]  # notes that qualify the agreement with the known labels
 
     @property
@@ -57,6 +58,11 @@ class SubtypeStudy(Study):
         """Whether there is anything to compare: several subtypes, and not one for each patient."""
         return 1 < self.k < len(self.labels)
 
+    @property
+    def clustering_model(self) -> Subtyper | None:
+        """The fitted model, unless its subtypes are known classes, which no refit would have to find."""
+        return None if self.fitted_model is None or self.fitted_model.learned_column_ else self.fitted_model
+
     @cached_property
     def scorer(self) -> Scorer:
         return Scorer(self.cohort, prepared=self.prepared, options=self.options)
@@ -65,6 +71,13 @@ class SubtypeStudy(Study):
     def scores(self) -> dict[str, Any]:
         """The headline scores of the labels, without those of survival."""
         return self.scorer(self.labels, survival=False)
+
+    @cached_property
+    def held_out(self) -> pd.DataFrame:
+        """The cross-fitted table of a fitted model that was trained on survival or on clinical columns."""
+        assert self.fitted_model is not None
+        self.announce("Refitting without each fold")
+        return self.fitted_model.cross_fit(self.unhidden_input)
 
     @cached_property
     def patients(self) -> pd.DataFrame:

@@ -68,7 +68,11 @@ class SurvivalComparison(SurvivalScores):
 
     @classmethod
     def run(cls, study: SubtypeStudy) -> SurvivalScores | None:
-        survival, clinical, options = study.scorer.survival, study.cohort.clinical, study.options
+        survival, clinical, options = (
+            study.scorer.survival,
+            study.unhidden_input.cohort.clinical,
+            study.options,
+        )
         if survival is None:
             if has_survival(study.cohort):
                 study.notes.append(
@@ -195,7 +199,7 @@ def _unseen_outcome(study: SubtypeStudy, survival: Survival) -> pd.DataFrame:
     if model is None or not model.saw_survival_:
         return outcome
     if study.fitted_model is not None:
-        return cross_fitted(survival, model.cross_fit(study.model_input))
+        return cross_fitted(survival, study.held_out)
     if (seen := model.was_fitted_on(study.model_input.patients)) is None:
         study.caveats.append(
             "The model was trained on survival, and was saved without its patients' ids. The survival "
