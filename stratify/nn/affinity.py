@@ -22,6 +22,15 @@ class NeighbourGraph(Stage):
         self.n_neighbours = n_neighbours
 
     def forward(self, squared_distances: Tensor, present: Tensor) -> Tensor:
+        if (
+            squared_distances.shape[:-1] == present.shape
+            and present.ndim == 2
+            and present.shape[-1] > graphs.BATCHED_SIZE
+        ):
+            return torch.stack(list(map(self._graph, squared_distances, present)))
+        return self._graph(squared_distances, present)
+
+    def _graph(self, squared_distances: Tensor, present: Tensor) -> Tensor:
         count = self.n_neighbours or graphs.neighbour_count(present.shape[-1])
         pairs = graphs.comparable_pairs(present, squared_distances.dtype)
         scales = graphs.local_scales(squared_distances, count, pairs)

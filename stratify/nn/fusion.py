@@ -180,6 +180,7 @@ class MessagePassingFusion(Stage):
             present=present,
             edges=edges,
         ).to(start.dtype)
+        del neighbourhoods  # the next matrices then reuse its memory
         if self.original:
             return min_max(updated), None, None
         # Anchored to the start, the graphs change little, so each clustering begins from the last.

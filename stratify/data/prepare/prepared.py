@@ -26,6 +26,13 @@ if TYPE_CHECKING:
 _BYTES_BESIDE_COPY, _BYTES_OF_MODEL = 150, 600
 
 
+def _take(values: Tensor, rows: Tensor) -> Tensor:
+    """A copy of the rows. NumPy asks Linux for huge pages, which makes a large copy several times as fast."""
+    if values.is_cpu and values.is_contiguous() and not values.requires_grad:
+        return torch.from_numpy(values.numpy().take(rows.numpy(), 0))
+    return values.index_select(0, rows)
+
+
 @dataclass(frozen=True)
 class _ChosenRows(Mapping[str, Tensor]):
     """Some rows of each omic, which are copied each time that they are asked for."""
@@ -133,7 +140,7 @@ class Prepared:
         self.check_memory(n_copied=len(rows))
         patients = self.patients[rows.cpu().numpy()]
         rows = rows.to(self.present.device)
-        omics = {name: values.index_select(0, rows) for name, values in self.omics.items()}
+        omics = {name: _take(values, rows) for name, values in self.omics.items()}
         return replace(self, patients=patients, omics=omics, present=self.present[rows], is_sorted_copy=False)
 
     def select_lazily(self, rows: Tensor, copy: "Prepared | None" = None) -> "Prepared":
