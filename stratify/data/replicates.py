@@ -18,6 +18,7 @@ from stratify.data.clinical.survival import has_survival, survival_of
 from stratify.data.cohort import Cohort, as_cohort
 from stratify.data.prepare.choice import FeatureChoice
 from stratify.data.prepare.recipe import OmicRecipe
+from stratify.data.prepare.statistics import order_statistics
 from stratify.data.wording import count
 from stratify.errors import InputError
 from stratify.functional.distances import nearest_rows
@@ -153,7 +154,7 @@ def _neighbours(cohort: Cohort, name: str, follow_up: np.ndarray) -> _Neighbours
     if is_continuous.any():
         # Otherwise one extreme value in common, such as an amplified gene, would outweigh the whole profile.
         extreme = int(TAIL_SHARE * len(values))
-        low, high = np.sort(values, axis=0)[[extreme, -1 - extreme]]
+        _, low, _, high, _ = order_statistics(values, np.zeros(values.shape[1], dtype=int), extreme)
         values = values.clip(low - (high - low), high + (high - low))
     rows = cohort.patients.get_indexer(frame.index[kept])
     return _Neighbours(rows, *_search(torch.from_numpy(values), follow_up[rows]), is_continuous)
