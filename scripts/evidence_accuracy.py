@@ -19,8 +19,9 @@ from stratify.data.io.gene_sets import set_title
 from stratify.data.prepare.prepared import Prepared
 from stratify.data.prepare.preprocessor import Preprocessor
 from stratify.evaluation.analyses.subtyping.gaps import Gaps
-from stratify.evaluation.analyses.subtyping.pathways import LEVEL, Pathways
+from stratify.evaluation.analyses.subtyping.pathways import Pathways
 from stratify.evaluation.analyses.subtyping.study import SubtypeStudy
+from stratify.evaluation.statistics import SIGNIFICANCE
 from stratify.evaluation.subtypes import EvidenceOptions, make_study
 from stratify.evaluation.summary import align_labels
 from stratify.methods.subtyping.space import Space
@@ -107,7 +108,7 @@ def pathways(seeds: int) -> pd.DataFrame:
             .map(set_title)
             .tolist()
         )
-        claims = sum(table["p_adjusted"].min() < LEVEL for table in shuffled)
+        claims = sum(table["p_adjusted"].min() < SIGNIFICANCE for table in shuffled)
         rows[f"{name}, {subtype}"] = {"highest": sets[:3], "lowest": sets[-1], "shuffles with a set": claims}
     return pd.DataFrame(rows).T
 

@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-SIGNIFICANCE = 0.05
+from stratify.evaluation.statistics import SIGNIFICANCE
+
 EVIDENCE_CAP = 4
 ALL_OMICS = "all"
 # The columns of the tidy table. `k` is what was asked for: a number, auto, labels or all_labels.

@@ -12,9 +12,9 @@ import numpy as np
 from scipy import special
 from scipy.sparse.csgraph import connected_components
 
+from stratify.evaluation.statistics import SIGNIFICANCE
 from stratify.evaluation.statistics.discriminant import stratified_folds
 
-LEVEL = 0.05
 MIN_GROUP = 5
 MAX_DENSITY = (
     0.5  # of a gap, relative to the sparser core. In a large cohort, a slight dent is significant too
@@ -86,7 +86,7 @@ class Search:
         return (
             pair in self.valleys
             and self.valleys[pair].density <= MAX_DENSITY
-            and self.adjusted_p(pair) <= LEVEL
+            and self.adjusted_p(pair) <= SIGNIFICANCE
         )
 
     def separate_groups(self, k: int) -> np.ndarray:
@@ -117,7 +117,10 @@ def search_gaps(squared_distances: np.ndarray, codes: np.ndarray, views: list[Vi
                 search.n_tests += len(found)
         search.levels.append(pairs)
         # Large p-values are in no meaningful order, so they tie, and the first such pair is taken.
-        p = [min(search.valleys[pair].p, LEVEL) if pair in search.valleys else LEVEL for pair in pairs]
+        p = [
+            min(search.valleys[pair].p, SIGNIFICANCE) if pair in search.valleys else SIGNIFICANCE
+            for pair in pairs
+        ]
         weakest = pairs[np.argmax(p)]
         groups = sorted(
             [*(group for group in groups if group not in weakest), tuple(sorted(weakest[0] + weakest[1]))]

@@ -12,6 +12,7 @@ from stratify.errors import InputError
 from stratify.evaluation.analyses.risk.study import HAZARDS, RiskStudy
 from stratify.evaluation.analysis import Analysis
 from stratify.evaluation.blocks import Blocks, Caution, Folded, NamedFigure, Plot, Table, Text
+from stratify.evaluation.statistics import SIGNIFICANCE
 from stratify.evaluation.statistics.cox_regression import RATIO, cox_table, proportional_hazards
 from stratify.evaluation.statistics.risk_scores import as_metrics, with_interval
 from stratify.evaluation.statistics.survival import LIFELINES_PAPER, block_numbers
@@ -19,7 +20,6 @@ from stratify.evaluation.text import count, format_interval, format_p, join
 from stratify.methods.risk.risk_model import LEAST_SPREAD
 
 SCORE = "omics score"
-LEVEL = 0.05
 
 
 @dataclass
@@ -80,7 +80,7 @@ class HazardRatios(Analysis[RiskStudy]):
             return []
         adjusted = f", adjusted for {join(self.covariates)}" if self.covariates else ""
         text = f"The omics score has a hazard ratio of {format_interval(*row[RATIO])} per standard deviation{adjusted}."
-        if (p := self.proportional["p"].get(SCORE, 1)) < LEVEL:
+        if (p := self.proportional["p"].get(SCORE, 1)) < SIGNIFICANCE:
             text += f" That is an average: its effect changes over time (p = {format_p(p)})."
         if self.n_filled:
             gaps = join(f"{name} for {count(n, 'patient')}" for name, n in self.n_filled.items())
@@ -114,13 +114,15 @@ class HazardRatios(Analysis[RiskStudy]):
         if pd.isna(p.iloc[-1]):
             return ""
         overall = f"p = {format_p(p.iloc[-1])}{' for all terms together' if len(p) > 2 else ''}"
-        changing = [f"{term} (p = {format_p(value)})" for term, value in p[:-1].items() if value < LEVEL]
+        changing = [
+            f"{term} (p = {format_p(value)})" for term, value in p[:-1].items() if value < SIGNIFICANCE
+        ]
         detail = (
             f" One by one, the test finds a change over time for {join(changing)}."
             if changing and len(p) > 2
             else ""
         )
-        if p.iloc[-1] < LEVEL:
+        if p.iloc[-1] < SIGNIFICANCE:
             return Caution(f"The hazards are not proportional ({overall}).{detail}")
         return f"No departure from proportional hazards is shown ({overall}).{detail}"
 

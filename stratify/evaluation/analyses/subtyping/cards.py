@@ -18,11 +18,11 @@ from stratify.evaluation.analyses.subtyping.survival import SurvivalComparison
 from stratify.evaluation.analyses.subtyping.table_one import TableOne, format_measure, format_share
 from stratify.evaluation.analysis import Analysis
 from stratify.evaluation.blocks import Blocks, Card, Folded
+from stratify.evaluation.statistics import SIGNIFICANCE
 from stratify.evaluation.statistics.association import adjust_p
 from stratify.evaluation.statistics.survival import variance_inflation
 from stratify.evaluation.text import count, join, subtype_name
 
-LEVEL = 0.05
 # In a large cohort everything is significant, so a card also asks for an effect that one would notice.
 MIN_SET_SCORE, MIN_RANK_EFFECT, MIN_SHARE_EFFECT = 0.2, 0.2, 0.1
 MAIN_FEATURES, OTHER_FEATURES, OMICS, ITEMS = 6, 2, 3, 3  # how many a card lists
@@ -55,7 +55,7 @@ PROCESSES = {
     for name in names.split()
 }
 EXPLANATION = (
-    f"A subtype's card lists what has an adjusted p under {LEVEL} and at "
+    f"A subtype's card lists what has an adjusted p under {SIGNIFICANCE} and at "
     f"least a Cohen's d of {MIN_COHENS_D}, a gene set score of {MIN_SET_SCORE}, a rank-biserial correlation of "
     f"{MIN_RANK_EFFECT} (Wilcoxon test) or a difference of {100 * MIN_SHARE_EFFECT:.0f} percentage points "
     "(Fisher's test). Its description was generated from the top of those lists."
@@ -215,8 +215,8 @@ def _survival(study: SubtypeStudy) -> pd.Series:
     # This is no less than the log-rank variance, so the test errs on the cautious side.
     variance = variance_inflation(survival.outcome) * expected * (1 - expected / expected.sum())
     p = adjust_p(2 * special.ndtr(-(excess.abs() - 0.5).clip(0) / np.sqrt(variance.where(variance > 0))))
-    differs = (p < LEVEL) & (survival.test.p_permutation < LEVEL) | (
-        len(groups) == 2 and survival.test.p_permutation < LEVEL
+    differs = (p < SIGNIFICANCE) & (survival.test.p_permutation < SIGNIFICANCE) | (
+        len(groups) == 2 and survival.test.p_permutation < SIGNIFICANCE
     )
     verdicts = np.where(differs, np.where(excess > 0, "worse", "better"), "no clear difference")
     texts = []
@@ -244,7 +244,9 @@ def _separation(study: SubtypeStudy) -> pd.Series:
 def _clear(table: pd.DataFrame, subtype: Any, effect: str, minimum: float) -> pd.DataFrame:
     """A subtype's rows that are significant and large enough, the largest first."""
     rows = table[
-        (table["subtype"] == subtype) & (table["p_adjusted"] < LEVEL) & (table[effect].abs() >= minimum)
+        (table["subtype"] == subtype)
+        & (table["p_adjusted"] < SIGNIFICANCE)
+        & (table[effect].abs() >= minimum)
     ]
     return rows.sort_values(effect, key=abs, ascending=False, kind="stable")
 

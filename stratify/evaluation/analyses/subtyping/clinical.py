@@ -12,11 +12,11 @@ from stratify.evaluation.analyses.subtyping.crosstabs import tabulated_columns
 from stratify.evaluation.analyses.subtyping.study import CLINICAL, MEANING, SubtypeStudy
 from stratify.evaluation.analysis import Analysis
 from stratify.evaluation.blocks import Block, Blocks, Folded, Table
+from stratify.evaluation.statistics import SIGNIFICANCE
 from stratify.evaluation.statistics.association import adjust_p, agreement, associate
 from stratify.evaluation.summary import LABEL
 from stratify.evaluation.text import count, join
 
-LEVEL = 0.05
 MAX_TRACKS, MAX_TRACK_LEVELS = 5, 10
 COLUMNS = ["type", "patients", "test", "statistic", "p", "p_adjusted", "strength", "ari", "nmi", "note"]
 
@@ -96,7 +96,9 @@ def _associated(table: pd.DataFrame) -> list[str]:
     if "p_adjusted" not in table:
         return []
     return list(
-        table["strength"][table["p_adjusted"] < LEVEL].sort_values(ascending=False, kind="stable").index
+        table["strength"][table["p_adjusted"] < SIGNIFICANCE]
+        .sort_values(ascending=False, kind="stable")
+        .index
     )
 
 

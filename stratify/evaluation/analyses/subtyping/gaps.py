@@ -12,7 +12,8 @@ from torch import Tensor
 from stratify.evaluation.analyses.subtyping.study import REALITY, VERDICT, SubtypeStudy
 from stratify.evaluation.analysis import Analysis
 from stratify.evaluation.blocks import Blocks, Caution, NamedFigure, Plot, Table, Text
-from stratify.evaluation.statistics.gaps import LEVEL, MAX_DENSITY, Pair, Valley, View, search_gaps
+from stratify.evaluation.statistics import SIGNIFICANCE
+from stratify.evaluation.statistics.gaps import MAX_DENSITY, Pair, Valley, View, search_gaps
 from stratify.evaluation.text import join, subtype_name
 from stratify.methods.subtyping.space import centred
 
@@ -107,8 +108,8 @@ class Gaps(Analysis[SubtypeStudy]):
         caption = (
             "Neighbouring subtypes, each in the omic with the clearest gap. Density is that of patients between "
             f"them, relative to the sparser of the two. A gap needs at most {MAX_DENSITY}, and an adjusted p of at "
-            f"most {LEVEL}. They are separate unless other subtypes link them. Pooled subtypes, joined by a plus, "
-            "are listed where they show a gap."
+            f"most {SIGNIFICANCE}. They are separate unless other subtypes link them. Pooled subtypes, "
+            "joined by a plus, are listed where they show a gap."
         )
         return [
             Plot(

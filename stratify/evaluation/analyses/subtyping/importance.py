@@ -14,12 +14,12 @@ from stratify.evaluation.analyses.subtyping.study import DRIVERS, MEANING, Subty
 from stratify.evaluation.analysis import Analysis
 from stratify.evaluation.blocks import Blocks, Folded, NamedFigure, Plot, Table
 from stratify.evaluation.options import EvidenceOptions
+from stratify.evaluation.statistics import SIGNIFICANCE
 from stratify.evaluation.statistics.discriminant import held_out_likelihoods
 from stratify.evaluation.text import join
 from stratify.functional.blocks import Columns
 from stratify.methods.subtyping.space import centred, centred_columns
 
-LEVEL = 0.05
 MIN_LOSS = 0.02  # a smaller share of the patients is not worth a sentence
 MIN_GAIN = 0.1  # over always guessing the largest subtype; below it, there is nothing to lose
 TOP_SHARE = 0.25
@@ -64,7 +64,7 @@ class Importance(Analysis[SubtypeStudy]):
         omics = self.omics
         if len(omics) < 2 or self.recognised - self.by_guessing < MIN_GAIN * (1 - self.by_guessing):
             return []
-        needed = omics[(omics["lost"] >= MIN_LOSS) & (omics["p"] <= LEVEL / len(omics))]
+        needed = omics[(omics["lost"] >= MIN_LOSS) & (omics["p"] <= SIGNIFICANCE / len(omics))]
         if needed.empty:
             return [
                 f"No one omic is clearly needed: {self.recognised:.0%} of patients can be assigned their subtype "

@@ -16,11 +16,11 @@ from stratify.data.prepare.prepared import Prepared
 from stratify.evaluation.analyses.subtyping.study import DRIVERS, SubtypeStudy
 from stratify.evaluation.analysis import Analysis
 from stratify.evaluation.blocks import Blocks, Folded, NamedFigure, Plot, Table, matrix_size
+from stratify.evaluation.statistics import SIGNIFICANCE
 from stratify.evaluation.statistics.association import adjust_p
 from stratify.evaluation.statistics.enrichment import compare_scores, set_scores
 from stratify.evaluation.text import join
 
-LEVEL = 0.05
 MIN_GENES = 10  # of a set among an omic's features, and as many outside it
 SETS_SHOWN, SETS_DRAWN = 6, 24
 COLUMNS = ["subtype", "omic", "gene_set", "score", "p", "p_adjusted", "genes"]
@@ -76,7 +76,9 @@ class Pathways(Analysis[SubtypeStudy]):
         """A subtype's significant sets in the main omic, the strongest first, whether up or down."""
         table = self.table
         found = (
-            (table["subtype"] == subtype) & (table["omic"] == self.main_omic) & (table["p_adjusted"] < LEVEL)
+            (table["subtype"] == subtype)
+            & (table["omic"] == self.main_omic)
+            & (table["p_adjusted"] < SIGNIFICANCE)
         )
         return table[found].sort_values("score", key=abs, ascending=False).head(count)
 
@@ -92,7 +94,7 @@ class Pathways(Analysis[SubtypeStudy]):
             return [f"No gene set differs significantly between the subtypes in {self.main_omic}.{skipped}"]
         caption = (
             f"Gene sets in {self.main_omic}: by how many standard deviations their genes are higher than in other "
-            f"patients, beyond the shift of the other genes. A dot marks an adjusted p under {LEVEL}."
+            f"patients, beyond the shift of the other genes. A dot marks an adjusted p under {SIGNIFICANCE}."
         )
         scores, significant = self.matrices()
         draw = NamedFigure("plot_pathways", scores=scores, significant=significant)
@@ -115,7 +117,9 @@ class Pathways(Analysis[SubtypeStudy]):
             for name in ("score", "p_adjusted")
         )
         order = np.lexsort([-scores.max(axis=1), scores.fillna(-np.inf).to_numpy().argmax(1)])
-        return scores.iloc[order].rename(index=set_title), p.iloc[order].rename(index=set_title) < LEVEL
+        return scores.iloc[order].rename(index=set_title), p.iloc[order].rename(
+            index=set_title
+        ) < SIGNIFICANCE
 
     def citations(self) -> list[str]:
         return [HALLMARK_PAPER] if HALLMARK in self.sources else []

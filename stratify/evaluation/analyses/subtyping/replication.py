@@ -12,13 +12,14 @@ from stratify.data.prepare.prepared import Prepared
 from stratify.evaluation.analyses.subtyping.study import REPLICATION, SubtypeStudy
 from stratify.evaluation.analysis import Analysis
 from stratify.evaluation.blocks import Blocks, Caution, NamedFigure, Plot, Table, Text
+from stratify.evaluation.statistics import SIGNIFICANCE
 from stratify.evaluation.statistics.association import adjust_p
 from stratify.evaluation.statistics.replication import MIN_FEATURES, MIN_PATIENTS, replication_tests
 from stratify.evaluation.text import count, join, subtype_name
 from stratify.functional.sampling import sample_rows
 from stratify.methods.centroids import MAX_Z, Centroids
 
-DRAWS, ALPHA = 999, 0.05
+DRAWS = 999
 MAX_FEATURES, MAX_PATIENTS = 500, 3000
 MIN_CORRELATION = 0.5  # among hundreds of features, a faint likeness is significant too
 # Where one split dominates a cohort, shuffled profiles find it too, and no in-group proportion is significant.
@@ -69,8 +70,10 @@ class Replication(Analysis[SubtypeStudy]):
         table = table.join(replication_tests(z, codes[rows], means, omics, DRAWS, generator))
         for name in ("correlation_p", "in_group_p"):
             table[name] = adjust_p(table[name])
-        has_profile = (table["correlation_p"] <= ALPHA) & (table["correlation"] >= MIN_CORRELATION)
-        is_loose = (table["in_group_p"] > ALPHA) & (1 - table["in_group"] > MAX_STRAYS * (1 - table["share"]))
+        has_profile = (table["correlation_p"] <= SIGNIFICANCE) & (table["correlation"] >= MIN_CORRELATION)
+        is_loose = (table["in_group_p"] > SIGNIFICANCE) & (
+            1 - table["in_group"] > MAX_STRAYS * (1 - table["share"])
+        )
         cases = [sizes == 0, table["correlation"].isna(), ~has_profile, is_loose]
         table.insert(0, "verdict", np.select(cases, [EMPTY, FEW, ABSENT, LOOSE], COHESIVE))
         seen = study.model.was_fitted_on(study.labels.index)

@@ -10,6 +10,7 @@ from stratify.data.clinical.survival import Survival, has_survival
 from stratify.evaluation.analyses.subtyping.study import MEANING, SURVIVAL, SubtypeStudy
 from stratify.evaluation.analysis import Analysis
 from stratify.evaluation.blocks import Blocks, Caution, Folded, NamedFigure, Plot, Table, survival_curves
+from stratify.evaluation.statistics import SIGNIFICANCE
 from stratify.evaluation.statistics.survival import (
     LIFELINES_PAPER,
     MAX_COX_PATIENTS,
@@ -25,7 +26,6 @@ from stratify.evaluation.summary import cross_fitted, held_out_c_index, logrank_
 from stratify.evaluation.text import count, format_p, join, subtype_name
 from stratify.functional.logrank import LogRank
 
-LEVEL = 0.05
 CURVES_CAPTION = "Kaplan-Meier curves, which end where few patients are at risk. Ticks mark censoring."
 CROSS_FITTED = (
     "This model was trained on survival. Everything in this section therefore uses the subtype that each "
@@ -124,7 +124,7 @@ class SurvivalComparison(SurvivalScores):
 
     def answer(self) -> list[str]:
         groups = "held-out patients' subtypes" if self.is_cross_fitted else "subtypes"
-        if self.test.p_permutation >= LEVEL:
+        if self.test.p_permutation >= SIGNIFICANCE:
             return [f"No difference in survival between the {groups} is shown ({self._p}, {self._events})."]
         excess = (self.groups["events"] / self.groups["expected_events"]).dropna()
         return [
