@@ -16,7 +16,6 @@ from pytorch_lightning.callbacks import ModelCheckpoint
 import stratify
 from stratify.cli.estimators import build_estimator
 from stratify.cli.settings.session import SHIPPED
-from stratify.cli.settings.targets import build_targets
 
 pytestmark = pytest.mark.usefixtures("no_figures")
 
@@ -192,14 +191,19 @@ def test_the_seed_reaches_the_stages_and_no_further(cli):
     assert states() == before
 
 
-def test_partials_and_mappings_of_modules_are_built():
-    built = build_targets(
-        {
-            "activation": {"_target_": "torch.nn.ELU", "_partial_": True, "alpha": 2},
-            "optimizer": {"_target_": "torch.optim.SGD", "momentum": 0.5},
-            "heads": {"age": {"_target_": "torch.nn.LazyLinear", "out_features": 1}},
-        },
-        "method",
+def test_partials_and_heads_are_built_and_their_run_is_repeated(cli, words):
+    options = (
+        "method.optimizer={_target_:torch.optim.SGD,_partial_:true,momentum:0.5}",
+        "method.scheduler={_target_:torch.optim.lr_scheduler.ExponentialLR,gamma:0.5}",
+        "method.heads.age={_target_:torch.nn.LazyLinear,out_features:1}",
+        "method.encoder={_target_:torch.nn.LazyLinear,out_features:4}",
+        "method.max_epochs=2",
+        "report=false",
     )
-    assert built["activation"]().alpha == 2 and built["heads"]["age"].out_features == 1
-    assert built["optimizer"]([torch.zeros(1)]).defaults["momentum"] == 0.5
+    cli(*words, *options, "callbacks=learning_rate_monitor", "out=first")
+    rates = pd.read_csv("first/training/csv/version_0/metrics.csv").filter(like="lr-SGD").dropna()
+    assert (rates.iloc[-1] / rates.iloc[0]).tolist() == pytest.approx([0.5] * rates.shape[1]) and rates.size
+    cli("--config-path", "first", "out=second")
+    first, second = (stratify.load(f"{out}/model") for out in ("first", "second"))
+    assert first.optimizer == {"name": "SGD", "momentum": 0.5} and list(first.heads_) == ["age"]
+    pd.testing.assert_frame_equal(first.history_, second.history_)

@@ -162,6 +162,7 @@ class LearnedFusion(FusionSubtyper):
             raise InputError("This model has not seen survival. Fit it with objective='survival' or 'mixed'.")
         return self.predict_heads(data, **options)["risk"]
 
+    @full_precision()
     def cross_fit(self, data: Any) -> pd.DataFrame:
         """Each patient's subtype, the heads' predictions and the fold, from a refit on the other four folds."""
         check_is_fitted(self, "module_")
@@ -171,6 +172,7 @@ class LearnedFusion(FusionSubtyper):
             )
         return held_out_subtypes(self, data)
 
+    @full_precision()
     def data_module(self, data: Any, *, test: Any = None) -> "CohortData":
         """The batches that `fit` would train on, for a Trainer of your own. `test` is another cohort."""
         return self._data_module(self._assembly(self.prepare_training(data), [], None), test)
