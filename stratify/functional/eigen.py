@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from stratify.functional.distances import gram, row_products
-from stratify.functional.graphs import scale_both_sides
+from stratify.functional.distances import gram
+from stratify.functional.graphs import repeated_product, scale_both_sides
 
 _DIRECT_SIZE = 128  # up to here, a full decomposition is the faster way
 _SPARE_VECTORS = 6  # they widen the gap that sets the speed of convergence
@@ -110,8 +110,10 @@ def _iterate(
 ) -> tuple[Tensor, Tensor] | None:
     """Solve the scaled matrix, whose norm is at most 1. Thin products are fastest with vectors as rows."""
 
+    product = repeated_product(matrix)
+
     def multiply(rows: Tensor) -> Tensor:
-        return row_products(rows * scaling, matrix).mul_(scaling)
+        return product(rows * scaling).mul_(scaling)
 
     lowest = matrix.new_full((), -0.5)
     for _ in range(_MAX_ROUNDS):

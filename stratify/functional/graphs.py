@@ -1,7 +1,7 @@
 """Neighbour graphs of patients, held as dense (..., n, n) matrices."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ TINY = 1e-30
 LANDMARKS = 3000  # the most patients that a graph holds
 _CROWDED_SHARE = 1 / 16  # of a row's entries, from which a dense product is faster
 BATCHED_SIZE = 400  # larger graphs are handled one at a time, which keeps the temporaries in the cache
+_SPARSE_SHARE = 1 / 8  # of the entries, up to which a product with a few vectors skips the zeros
 _BLOCK_ROWS = 128
 
 
@@ -135,26 +136,35 @@ class _Entries(NamedTuple):
     crowd: Tensor | None  # rows of a lone matrix, whose block is left out of the above
 
     @classmethod
-    def of(cls, linked: Tensor) -> "_Entries":
-        n, crowd = linked.shape[-1], None
-        # Identical patients are all each other's neighbours, and a dense product is the faster for them.
-        is_crowded = (linked[0].sum(1) > _CROWDED_SHARE * n).to(linked)
-        size = is_crowded.sum()
-        if len(linked) == 1 and is_crowded @ linked[0] @ is_crowded > _CROWDED_SHARE * size**2 + n:
-            linked, crowd = linked[0].addr(is_crowded, is_crowded, alpha=-1) > 0, is_crowded.nonzero()[:, 0]
-        positions = linked.flatten().bool().nonzero()[:, 0]
+    def of(cls, linked: Tensor, crowd: Tensor | None = None) -> "_Entries":
+        n, positions = linked.shape[-1], linked.flatten().bool().nonzero()[:, 0]
         rows = positions // n
         offsets = torch.searchsorted(rows, torch.arange(linked.numel() // n, device=linked.device))
         return cls(positions, rows // n * n + positions % n, offsets, crowd)
 
-    def propagate(self, transitions: Tensor, messages: Tensor, out: Tensor) -> None:
-        entries = transitions.flatten().index_select(0, self.positions).to(messages.dtype)
+    @classmethod
+    def around_crowd(cls, linked: Tensor) -> "_Entries":
+        """Identical patients are all each other's neighbours, and a dense product is the faster for them."""
+        n = linked.shape[-1]
+        is_crowded = (linked[0].sum(1) > _CROWDED_SHARE * n).to(linked)
+        size = is_crowded.sum()
+        if len(linked) == 1 and is_crowded @ linked[0] @ is_crowded > _CROWDED_SHARE * size**2 + n:
+            return cls.of(linked[0].addr(is_crowded, is_crowded, alpha=-1) > 0, is_crowded.nonzero()[:, 0])
+        return cls.of(linked)
+
+    def product(self, matrices: Tensor, dtype: torch.dtype) -> Callable[[Tensor], Tensor]:
+        """The map from (B, n, d) to its product with these entries of the matrices."""
+        entries = matrices.flatten().index_select(0, self.positions).to(dtype)
 
         def multiply(dense: Tensor) -> Tensor:
             table = dense.flatten(0, -2).contiguous()
             sums = embedding_bag(self.sources, table, self.offsets, mode="sum", per_sample_weights=entries)
             return sums.view(dense.shape)
 
+        return multiply
+
+    def propagate(self, transitions: Tensor, messages: Tensor, out: Tensor) -> None:
+        multiply = self.product(transitions, messages.dtype)
         heard = multiply(messages)
         if self.crowd is not None:
             block = transitions[0].index_select(0, self.crowd).index_select(1, self.crowd).to(heard.dtype)
@@ -168,12 +178,22 @@ class _Entries(NamedTuple):
             out[0].index_add_(0, self.crowd, row_products(block, heard[0].index_select(1, self.crowd)))
 
 
+def repeated_product(matrices: Tensor) -> Callable[[Tensor], Tensor]:
+    """The map from (..., d, n) rows to their product with symmetric (..., n, n) matrices, skipping many zeros."""
+    n = matrices.shape[-1]
+    sample = matrices[..., :: max(1, n // 32), :]
+    if n <= BATCHED_SIZE or sample.count_nonzero() > _SPARSE_SHARE * sample.numel():
+        return lambda rows: row_products(rows, matrices)
+    multiply = _Entries.of(matrices).product(matrices, matrices.dtype)
+    return lambda rows: _transposed(multiply(_transposed(rows.reshape(-1, *rows.shape[-2:])))).view_as(rows)
+
+
 class Edges:
     """Where a stack of sparse (..., n, n) matrices is not zero. Small ones are handled together, large ones alone."""
 
     def __init__(self, matrices: Tensor) -> None:
         self.linked = matrices.detach().sign()  # (..., n, n), 0 or 1
-        self.parts = [_Entries.of(part) for part in self.split(self.linked)]
+        self.parts = [_Entries.around_crowd(part) for part in self.split(self.linked)]
 
     def split(self, matrices: Tensor) -> Sequence[Tensor]:
         stack = matrices.expand_as(self.linked).reshape(-1, *matrices.shape[-2:])

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from stratify.functional.distances import row_products
+
 _CANDIDATES = 3  # greedy k-means++ keeps the best of this many draws
 _STEPS_PER_CHECK = 3  # a check makes the host wait for the device
 _FAR = 1e30
@@ -46,13 +48,15 @@ def kmeans(
     batch = np.broadcast_shapes(points.shape[:-2], active.shape[:-1], weights.shape[:-1])
     (n, d), k = points.shape[-2:], active.shape[-1]
     active = active.expand(*batch, k).reshape(-1, 1, k)
-    points = (
-        points.to(torch.promote_types(points.dtype, torch.float32)).expand(*batch, n, d).reshape(-1, n, d)
-    )
+    # Problems that share their points, as resamples and values of K may, keep one copy of them.
+    is_shared = points.shape[:-2].numel() == 1
+    points = points.to(torch.promote_types(points.dtype, torch.float32))
+    points = (points if is_shared else points.expand(*batch, n, d)).reshape(-1, n, d)
     weights = weights.to(points.dtype).expand(*batch, n).reshape(-1, 1, n)
 
     with torch.autocast(points.device.type, enabled=False):
-        centre = weights @ points / weights.sum(-1, keepdim=True).clamp_min(1e-30)
+        masses = weights.sum(0, keepdim=True) if is_shared else weights
+        centre = masses @ points / masses.sum(-1, keepdim=True).clamp_min(1e-30)
         points = points - centre
         # With these two extra coordinates, one product gives all squared distances.
         lifted = torch.cat([pad(points, (0, 1), value=1), points.square().sum(-1, keepdim=True)], -1)
@@ -77,13 +81,21 @@ def _distances(centroids: Tensor, lifted: Tensor, active: Tensor | None = None) 
     if active is not None:
         norms = torch.where(active.unsqueeze(-1), norms, _FAR)
     rows = torch.cat([-2 * centroids, norms, torch.ones_like(norms)], -1)
-    return torch.bmm(rows.flatten(1, 2), lifted).unflatten(1, centroids.shape[1:3])
+    return _times(rows, lifted)
+
+
+def _times(rows: Tensor, matrices: Tensor) -> Tensor:
+    """(B, S, K, c) rows times (B, c, m) matrices, or times one that all share."""
+    if len(matrices) == 1:
+        return row_products(rows.flatten(0, 2), matrices[0].T).unflatten(0, rows.shape[:3])
+    return torch.bmm(rows.flatten(1, 2), matrices).unflatten(1, rows.shape[1:3])
 
 
 def _plus_plus(
     points: Tensor, lifted: Tensor, weights: Tensor, k: int, n_starts: int, generator: torch.Generator
 ) -> Tensor:
-    size, n, _ = points.shape
+    size, n = len(weights), points.shape[1]
+    points = points.expand(size, -1, -1)
     # One draw from the caller's generator, so that what follows does not depend on k.
     own = torch.Generator().manual_seed(int(torch.randint(2**62, (), generator=generator, device="cpu")))
     draws = torch.rand(k, n_starts, _CANDIDATES, generator=own, device="cpu").to(points)
@@ -105,16 +117,18 @@ def _plus_plus(
 
 
 def _lloyd(centroids: Tensor, lifted: Tensor, weights: Tensor, active: Tensor, max_steps: int) -> Tensor:
-    """Iterate, setting problems aside as all their starts converge."""
+    """Iterate, setting starts and problems aside as they converge."""
     result = torch.empty_like(centroids)
-    pending = torch.arange(len(centroids), device=centroids.device)
-    weighted = (lifted[:, :-1] * weights).mT
+    pending, starts = (torch.arange(size, device=centroids.device) for size in centroids.shape[:2])
+    starts = starts.expand(len(pending), -1)
+    is_shared = len(lifted) < len(pending)
+    weighted = (lifted[:, :-1] if is_shared else lifted[:, :-1] * weights).mT
     for _ in range(-(-max_steps // _STEPS_PER_CHECK)):
         for _ in range(_STEPS_PER_CHECK):
             distances = _distances(centroids, lifted, active)
             nearest = distances.amin(2, keepdim=True)
             members = distances.eq_(nearest)  # several times faster than argmin
-            totals = torch.bmm(members.flatten(1, 2), weighted).unflatten(1, members.shape[1:3])
+            totals = _times(members.mul_(weights.unsqueeze(1)) if is_shared else members, weighted)
             sizes = totals[..., -1:]
             previous, centroids = centroids, torch.where(sizes > 0, totals[..., :-1] / sizes, centroids)
         empty = (sizes.squeeze(-1) == 0) & active
@@ -123,12 +137,17 @@ def _lloyd(centroids: Tensor, lifted: Tensor, weights: Tensor, active: Tensor, m
             refill = lifted[:, :-2].mT.take_along_dim(farthest.unsqueeze(-1), 1).unsqueeze(2)
             first_empty = empty & (empty.cumsum(-1) == 1)
             centroids = torch.where(first_empty.unsqueeze(-1), refill, centroids)
-        result[pending] = centroids
-        moving = (centroids != previous).flatten(1).any(1).nonzero().squeeze(1)
-        if len(moving) == 0:
+        result[pending[:, None], starts] = centroids
+        is_moving = (centroids != previous).flatten(2).any(2)
+        counts = is_moving.sum(1)
+        if (most := int(counts.max())) == 0:
             break
-        if len(moving) < len(pending):
-            pending, centroids, lifted, weighted, weights, active = (
-                tensor[moving] for tensor in (pending, centroids, lifted, weighted, weights, active)
+        if most < starts.shape[1]:
+            kept = is_moving.argsort(dim=1, descending=True, stable=True)[:, :most]
+            starts, centroids = starts.gather(1, kept), centroids.take_along_dim(kept[..., None, None], 1)
+        if len(moving := counts.nonzero()[:, 0]) < len(pending):
+            pending, starts, centroids, weights, active = (
+                tensor[moving] for tensor in (pending, starts, centroids, weights, active)
             )
+            lifted, weighted = (lifted, weighted) if is_shared else (lifted[moving], weighted[moving])
     return result

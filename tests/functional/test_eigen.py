@@ -72,3 +72,11 @@ def test_principal_components_match_scikit_learn(shape, generator):
     values = torch.randn(shape, generator=generator).double()
     found = principal_components(values - values.mean(0))[:, :5]
     np.testing.assert_allclose(found.abs(), np.abs(PCA(5).fit_transform(values)), atol=1e-8)
+
+
+def test_sparse_graphs_have_the_eigenvalues_of_a_full_decomposition(generator):
+    links = (torch.rand(2, 420, 420, generator=generator) < 0.01).float()
+    graphs = links + links.mT
+    values, vectors = top_eigenvectors(graphs, 3)
+    torch.testing.assert_close(values, torch.linalg.eigvalsh(graphs)[:, -3:].flip(-1), rtol=1e-4, atol=0)
+    torch.testing.assert_close(graphs @ vectors, vectors * values[:, None], rtol=0, atol=1e-3)

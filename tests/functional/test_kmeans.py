@@ -46,3 +46,14 @@ def test_points_far_from_the_origin_cluster_alike(generator):
     points = blobs(2).float()
     near, far = (kmeans(points + shift, 4, generator=generator).labels for shift in (0, 1e4))
     assert adjusted_rand_score(near, far) == 1
+
+
+def test_resamples_of_shared_points_equal_each_alone(generator):
+    points, sampled = blobs(3), torch.rand(4, 150, generator=generator) < 0.7
+    together = kmeans(points, 6, generator=torch.Generator().manual_seed(1), weights=sampled)
+    for labels, inertia, weights in zip(together.labels, together.inertia, sampled, strict=True):
+        assert torch.equal(
+            labels, kmeans(points, 6, generator=torch.Generator().manual_seed(1), weights=weights).labels
+        )
+        groups = (points[weights & (labels == label)] for label in range(6))
+        assert inertia.item() == pytest.approx(sum((x - x.mean(0)).square().sum().item() for x in groups))

@@ -31,7 +31,7 @@ from stratify.nn.view import Views, fit_views
 
 _RESAMPLED_SHARE = 0.8
 _RESAMPLES = 50
-_RESAMPLED_COMPONENTS = 100  # each resample holds its own copy of the points
+_RESAMPLED_COMPONENTS = 100
 
 
 class Baseline(Subtyper):
@@ -81,8 +81,11 @@ class ConcatenatedKMeans(Baseline):
 
     def cluster(self, prepared: Prepared, ks: ValuesOfK, generator: torch.Generator) -> Clustering:
         views = _z_scores(prepared)
-        points, counts = _principal_components(views), torch.tensor(list(ks), device="cpu")
-        labels = kmeans(points, counts, generator=generator, n_starts=FINAL_STARTS).labels
+        points = _principal_components(views)
+        # In one batch, each K would be padded to the largest.
+        labels = torch.stack(
+            [kmeans(points, k, generator=fork(generator), n_starts=FINAL_STARTS).labels for k in ks]
+        )
         distances = squared_distances(points)
 
         def silhouettes() -> pd.Series:
