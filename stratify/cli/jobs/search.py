@@ -24,7 +24,7 @@ from stratify.cli.settings.configs import Configs
 from stratify.cli.settings.options import Option
 from stratify.cli.settings.schema import Config, Settings, read_settings, resolve
 from stratify.cli.settings.validation import validate
-from stratify.cli.terminal import Terminal, as_text
+from stratify.cli.terminal import Terminal
 from stratify.errors import InputError, whole_number
 from stratify.report.tables import write_table
 
@@ -36,8 +36,8 @@ _SHOWN_TRIALS = 10
 _CHECKED_VALUES = 20  # of each option, before the first trial
 # The options of `data` that choose features. Any other would change the patients or their outcome.
 _FEATURE_OPTIONS = ("omics", "features", "top", "adjust")
-# The parameters of a method that say what is predicted, or which patients are held out.
-_TARGET_PARAMETERS = ("column", "strata", "n_folds", "validation_fraction")
+# The parameters of a method that say what is predicted, or which patients are compared.
+_TARGET_PARAMETERS = ("column", "strata")
 
 
 @dataclass
@@ -98,7 +98,7 @@ class Search(Runs):
             for trial, name in zip(trials, names, strict=True):
                 # Optuna would ignore a failed trial, and so go on proposing values like it.
                 self._study.tell(trial, self.options.sign * values[name] if name in values else -math.inf)
-            best = as_text(values[self._best(values)]) if values else "none"
+            best = f"{values[self._best(values)]:.4g}" if values else "none"
             terminal.progress(
                 f"After {start + len(trials)} of {n_trials} trials, the best {self.metric} is {best}"
             )
@@ -123,7 +123,11 @@ class Search(Runs):
         table, best = self._table(results), self._best(self._values(results))
         ranked = table.sort_values(self.metric, ascending=self.options.sign < 0, kind="stable")
         columns = ["folder", *self.swept[best], self.metric, *["score_name"] * (self.metric == "score")]
-        terminal.table(ranked.head(_SHOWN_TRIALS)[columns], "The best trials")
+        shown = ranked.dropna(subset=self.metric).head(_SHOWN_TRIALS)[columns]
+        # Two digits would make the best trials look tied.
+        terminal.table(
+            shown.assign(**{self.metric: shown[self.metric].map("{:.4g}".format)}), "The best trials"
+        )
         notes = [
             *table["caveat"].dropna(),
             f"The best of several trials has an optimistic {self.metric}. Report that of another cohort.",
