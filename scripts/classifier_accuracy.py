@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from cohorts import LABELLED, known_k, labels_of, read
+from cohorts import CLASSIFIED, LABELLED, known_k, labels_of, read
 from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import balanced_accuracy_score
 from sklearn.model_selection import StratifiedKFold
@@ -19,15 +19,6 @@ import stratify
 from stratify.data.cohort import Cohort
 from stratify.evaluation.statistics.classification import calibration_bins, calibration_error
 from stratify.methods.cross_fitting import cross_fit, screened
-
-TCGA = ["blca", "brca", "gbmlgg", "kirc", "kirp", "luad", "ov", "prad", "skcm", "stad", "thca"]
-CLASSIFIED = [
-    "cptac_brca",
-    "medulloblastoma_kool",
-    "rosmap",
-    "stomach_acrg",
-    *(f"tcga_{name}" for name in TCGA),
-]
 
 
 def out_of_fold(cohort: Cohort, labels: pd.Series, panel: int | None) -> tuple[float, float]:

@@ -14,6 +14,15 @@ from stratify.data.synthetic import make_cohort
 
 # Those on which the R programs were run.
 LABELLED = ("acc", "esca", "sarc", "thym", "uvm", "brca_jive", "kidney")
+# Those on which known labels are learned.
+TCGA = ["blca", "brca", "gbmlgg", "kirc", "kirp", "luad", "ov", "prad", "skcm", "stad", "thca"]
+CLASSIFIED = [
+    "cptac_brca",
+    "medulloblastoma_kool",
+    "rosmap",
+    "stomach_acrg",
+    *(f"tcga_{name}" for name in TCGA),
+]
 
 
 def shared_folder() -> Path:

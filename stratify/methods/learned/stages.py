@@ -20,7 +20,7 @@ from stratify.nn.spectral import DIFFUSION_TIME, SpectralEmbedding
 from stratify.nn.trainable import TrainableFusion
 
 Encoders = nn.Module | Mapping[str, nn.Module] | None
-_START_SLOPE = 0.5  # the log hazard, or the standardised number, per standard deviation of the indices
+_START_SLOPE = 0.5  # the log hazard per standard deviation of the indices
 _PROBED_PATIENTS = 16
 
 

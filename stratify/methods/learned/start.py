@@ -1,6 +1,6 @@
 """Where the learned fusion's training starts: closed-form weights, heads and targets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 import torch
@@ -62,6 +62,10 @@ class Sample:
             self.present.device
         )
 
+    def folds(self, rows: Tensor, strata: Tensor) -> Tensor:
+        places = dealt_places(strata, self.groups[rows.cpu()], seeded_generator(self.seed))
+        return places.to(rows.device) % CALIBRATION_FOLDS
+
     def agreement(self) -> Relevance | None:
         return agreement_relevance(self.omics, self.present, self.some())
 
@@ -117,15 +121,45 @@ def start_heads(model: TrainableFusion, sample: Sample) -> None:
         if isinstance(start, ClassStart):
             rows = sample.some(truth.isfinite(), len(truth))
             labels, omics = truth[rows].long(), [values[rows] for values in sample.omics]
-            places = dealt_places(labels, sample.groups[rows.cpu()], seeded_generator(sample.seed))
-            folds = places.to(labels.device) % CALIBRATION_FOLDS
-            start.fit(omics, sample.present[rows], labels, sample.outcomes[place].n_outputs, folds)
+            start.fit(
+                omics,
+                sample.present[rows],
+                labels,
+                sample.outcomes[place].n_outputs,
+                sample.folds(rows, labels),
+            )
         elif isinstance(start, IndexStart):
-            for omic in start.omics:
-                values, residuals = sample.residuals(omic, [place])
-                weights = FeatureWeights().fit(values, torch.ones_like(values[:, 0])).requires_grad_(False)
-                start.weights[omic] = weights
-                _fit_index(weights, start.indices[omic], values, residuals, 1, 0)
+            if head.kind == "number":
+                start.combination.requires_grad_(False).weight.copy_(_slopes(start, sample, place))
+            _fit_indices(start, sample, place)
+
+
+def _fit_indices(start: IndexStart, sample: Sample, place: int) -> None:
+    for omic in start.omics:
+        values, residuals = sample.residuals(omic, [place])
+        weights = FeatureWeights().fit(values, torch.ones_like(values[:, 0])).requires_grad_(False)
+        # A number such as age may go with a patient's mean over the features, so that is kept.
+        weights.selectivity.fill_(sample.outcomes[place].kind_ == "number")
+        start.weights[omic] = weights
+        _fit_index(weights, start.indices[omic], values, residuals, 1, 0)
+
+
+def _slopes(start: IndexStart, sample: Sample, place: int) -> Tensor:
+    """The (V,) regression of a number on the omics' indices, each from a fit without the patient's fold."""
+    from scipy.optimize import nnls  # slow to import
+
+    truth = sample.truths[place][:, 0]
+    rows = sample.some(truth.isfinite())
+    folds = sample.folds(rows, torch.zeros_like(rows))
+    indices = truth.new_zeros(len(rows), len(sample.omics))
+    for own in folds.unique()[:, None] == folds:
+        _fit_indices(start, replace(sample, rows=rows[~own].cpu()), place)
+        indices[own] = start.by_omic(
+            [values[rows[own]] for values in sample.omics], sample.present[rows[own]]
+        ).double()
+    # An index that is worse than chance goes the wrong way in held-out folds, which must not be learned.
+    slopes, _ = nnls(indices.cpu().numpy(), truth[rows].cpu().numpy())
+    return torch.from_numpy(slopes)
 
 
 @torch.no_grad()
