@@ -110,6 +110,7 @@ def ridge_member(x: Columns, folds: Folds, generator: torch.Generator) -> Member
     relevance = associations(x, residuals, folds.training).abs()
     by_fold = []
     for rows, scale, residual in zip(folds.training, relevance, residuals.to(relevance), strict=True):
+        basis = relevance.new_empty(0)  # frees the fold before's: only the last is needed
         basis = _basis(x.of_rows(rows.nonzero()[:, 0]), scale, residual[rows], generator)
         by_fold.append(x.row_products(basis).T)
     components = torch.stack(by_fold)
@@ -135,14 +136,13 @@ def _basis(x: Columns, relevance: Tensor, residuals: Tensor, generator: torch.Ge
     """(N_COMPONENTS + 1, p) weights that give the components and the rest of the gradient, or are zero."""
     means = x.join(lambda block, _: block.mean(0))
     weighted = x.map(lambda block, part: (block - means[part]).mul_(relevance[part]))
-    basis = relevance.new_zeros(N_COMPONENTS + 1, x.width)
-    if any(block.any() for block, _ in weighted):
-        axes = principal_axes(weighted, N_COMPONENTS, generator=generator).T
-        gradient = normalize(weighted.combine(residuals), dim=0)
-        basis[: len(axes)] = axes
-        basis[len(axes)] = normalize(gradient - axes @ gradient @ axes, dim=0, eps=0.01)
-        basis *= relevance * len(residuals) ** 0.5 / weighted.row_products(basis).norm()
-    return basis
+    if not any(block.any() for block, _ in weighted):
+        return relevance.new_zeros(N_COMPONENTS + 1, x.width)
+    axes = principal_axes(weighted, N_COMPONENTS, generator=generator).T
+    gradient = normalize(weighted.combine(residuals), dim=0)
+    basis = pad(axes, (0, 0, 0, N_COMPONENTS + 1 - len(axes)))
+    basis[len(axes)] = normalize(gradient - axes @ gradient @ axes, dim=0, eps=0.01)
+    return basis.mul_(relevance * len(residuals) ** 0.5 / weighted.row_products(basis).norm())
 
 
 def sparse_member(omics: list[Tensor], clinical: Tensor, folds: Folds) -> Member:
