@@ -120,9 +120,11 @@ def score_labels(
     Pass the fitted `model` if it may have seen survival or the labels: those scores then come from cross-fitting.
     """
     scorer = Scorer(hiding_trained(cohort, model), prepared=prepared, options=options)
-    if model is None or not (model.saw_survival_ or LABEL in model.trained_on_):
+    if model is None or not (model.saw_survival_ or model.trained_on_):
         return scorer(labels)
-    table, scores = model.cross_fit(cohort), scorer(labels, survival=not model.saw_survival_)
+    table = model.cross_fit(cohort)
+    # Known classes are no achievement of the model's, so its held-out calls are scored in their place.
+    scores = scorer(table["subtype"] if model.learned_column_ else labels, survival=not model.saw_survival_)
     if (known := trained_columns(cohort, model).get(LABEL)) is not None:
         scores |= held_out_agreement(known, table)
     if model.saw_survival_ and scorer.survival is not None:

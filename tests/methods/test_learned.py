@@ -113,14 +113,14 @@ def test_the_default_ignores_survival_and_the_order_of_rows(cohort):
 
 
 def test_recluster_uses_the_trained_network_for_any_omics(hidden, learned, monkeypatch):
-    monkeypatch.setattr(LearnedFusion, "_train", None)
+    monkeypatch.setattr("stratify.methods.learned.lightning.train", None)
     part = learned.prepare(hidden).select(torch.arange(100, 240)).select_omics(["omic3", "omic2"])
     labels = learned.recluster(part, [4, 2], seed=0)
     assert ari(hidden, pd.Series(labels[0], part.patients)) > 0.95
     assert labels[1].max() == 1
 
 
-def test_a_large_cohort_trains_on_a_sample(hidden, monkeypatch):
+def test_a_large_cohort_makes_its_estimates_from_a_sample(hidden, monkeypatch):
     monkeypatch.setattr("stratify.methods.learned.start.MAX_SAMPLE", 120)
     monkeypatch.setattr(LearnedFusion, "max_landmarks", 150)
     assert ari(hidden, LearnedFusion(4, batch_size=60, **QUICK).fit_predict(hidden)) > 0.95

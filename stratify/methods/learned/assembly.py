@@ -1,7 +1,7 @@
 """From a `LearnedFusion`'s settings and a cohort to the module that is trained."""
 
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import pandas as pd
@@ -9,14 +9,22 @@ import torch
 from torch import Tensor
 
 from stratify.data.prepare.prepared import Prepared
-from stratify.errors import InputError
+from stratify.data.replicates import with_replicates
+from stratify.errors import InputError, positive_number, whole_number
+from stratify.functional.sampling import seeded_generator
 from stratify.methods.learned import transfer
 from stratify.methods.learned.objective import Objective
-from stratify.methods.learned.stages import add_heads, of_omics, refuse_mixing, trainable_network
+from stratify.methods.learned.stages import (
+    add_heads,
+    of_omics,
+    refuse_mixing,
+    require_module,
+    trainable_network,
+)
 from stratify.methods.learned.start import Sample, profiles_of, set_relevance, shape_omics, start_heads
 from stratify.methods.subtyping.fusion import FusionSubtyper, connect, final_head
 from stratify.methods.subtyping.icluf import ICluF
-from stratify.methods.subtyping.profiles import largest_auto_k
+from stratify.methods.subtyping.profiles import canonical_order, largest_auto_k
 from stratify.nn.encoders import has_encoder
 from stratify.nn.fusion import MessagePassingFusion
 from stratify.nn.losses import AgreementLoss
@@ -26,6 +34,7 @@ from stratify.training.global_state import seeded
 if TYPE_CHECKING:
     from stratify.methods.learned.learned_fusion import LearnedFusion
 
+MIN_SAMPLE = 20
 # The graphs are anchored to their start, so further iterations change them little, and would only slow each step.
 _TRAINED_ITERATIONS = 2
 
@@ -40,6 +49,37 @@ class Assembly:
     start: "LearnedFusion | None"
     seed: int
     notes: list[str]
+
+    @classmethod
+    def of(
+        cls, method: "LearnedFusion", prepared: Prepared, notes: list[str], *, is_ordered: bool = False
+    ) -> "Assembly":
+        """Check the settings against the cohort."""
+        objective = Objective.of(method.objective, method.heads, method.column, method.survival_share)
+        objective.fit(prepared, notes)
+        ordered = prepared if is_ordered else prepared.select(canonical_order(prepared))
+        ordered = replace(ordered, cohort=with_replicates(ordered.cohort))
+        start = None if method.start_from is None else transfer.opened(method.start_from)
+        # From a generator of its own, so that the clustering draws what iCluF would.
+        seed = int(torch.randint(2**31, (), generator=seeded_generator(method.random_state), device="cpu"))
+        return cls(method, ordered, objective, start, seed, notes)
+
+    def __post_init__(self) -> None:
+        method = self.method
+        if method.learning_rate != 0:
+            positive_number("learning_rate", method.learning_rate)
+        positive_number("temperature", method.temperature)
+        whole_number("n_iterations", method.n_iterations, 0)
+        whole_number("batch_size", method.batch_size, MIN_SAMPLE)
+        for name, value, least in (("max_epochs", self.max_epochs, 0), ("patience", method.patience, 1)):
+            if value is not None:
+                whole_number(name, value, least)
+        for name in ("kernel", "messages", "clustering", "loss"):
+            require_module(name, getattr(method, name))
+
+    @property
+    def max_epochs(self) -> int | None:
+        return (self.method.trainer or {}).get("max_epochs", self.method.max_epochs)
 
     def untrained(self) -> TrainableFusion:
         """iCluF's stages, or those of the model to start from, with the loss and the heads."""

@@ -1,6 +1,5 @@
 """iCluF with trained weights, stages and heads."""
 
-import math
 from collections.abc import Mapping, Sequence
 from copy import copy, deepcopy
 from dataclasses import replace
@@ -16,37 +15,28 @@ from stratify.data.cohort import as_cohort
 from stratify.data.prepare.outcomes import SURVIVAL, Outcome
 from stratify.data.prepare.prepared import Prepared
 from stratify.data.prepare.recipe import OmicRecipe
-from stratify.data.replicates import replicate_notes, with_replicates
+from stratify.data.replicates import replicate_notes
 from stratify.devices import full_precision
-from stratify.errors import InputError, positive_number, whole_number
-from stratify.functional.sampling import fork, seeded_generator
+from stratify.errors import InputError
 from stratify.methods.centroids import Centroids
 from stratify.methods.learned import transfer
-from stratify.methods.learned.assembly import Assembly
+from stratify.methods.learned.assembly import MIN_SAMPLE, Assembly
 from stratify.methods.learned.folds import held_out_subtypes
-from stratify.methods.learned.objective import Heads, Objective, Terms
-from stratify.methods.learned.stages import Encoders, of_omics, require_module
+from stratify.methods.learned.objective import Heads, Terms
+from stratify.methods.learned.stages import Encoders, of_omics
 from stratify.methods.learned.start import Sample, set_relevance, stages_of
 from stratify.methods.subtyping.clustering import Clustering
 from stratify.methods.subtyping.fusion import FusionSubtyper
-from stratify.methods.subtyping.profiles import canonical_order
 from stratify.nn.encoders import FeatureWeights, has_encoder
 from stratify.nn.network import FusionNetwork, OmicGraphs
 from stratify.nn.trainable import FusionPredictor, TrainableFusion
-from stratify.training.global_state import global_state_kept
 from stratify.training.optimizers import Setting, as_plain
 
 if TYPE_CHECKING:  # Lightning takes seconds to import, and prediction never needs it
     from stratify.training.data import CohortData
     from stratify.training.fusion import FusionTraining
 
-MIN_SAMPLE = 20
-_MAX_TRAINING_K = 20
-_EPOCHS, _PATIENCE = 15, 4  # after a closed-form start
-_STEPS, _STALLED_STEPS = 1000, 100  # from a random one
 _BLOCK_PATIENTS = 512
-# These may change between a run and its resumption.
-_RESUMABLE = ("max_epochs", "trainer", "device", "compare", "start_from")
 
 
 class LearnedFusion(FusionSubtyper):
@@ -175,16 +165,20 @@ class LearnedFusion(FusionSubtyper):
     @full_precision()
     def data_module(self, data: Any, *, test: Any = None) -> "CohortData":
         """The batches that `fit` would train on, for a Trainer of your own. `test` is another cohort."""
-        return self._data_module(self._assembly(self.prepare_training(data), [], None), test)
+        from stratify.methods.learned import lightning
+
+        return lightning.data_module(Assembly.of(self, self.prepare_training(data), []), test)
 
     @full_precision()
     def lightning_module(self, data: "CohortData") -> "FusionTraining":
         """The module that `fit` would train, at its start."""
-        assembly = self._assembly(data.prepared, [], data.seed, is_ordered=True)
+        from stratify.methods.learned import lightning
+
+        assembly = Assembly.of(self, data.prepared, [], is_ordered=True)
         model = assembly.untrained()
         k, _ = assembly.choose_k(model)
         assembly.estimate(model, data.held_out)
-        return self._lightning_module(model, data, k)
+        return lightning.lightning_module(assembly, model, data, k)
 
     def fit_trained(self, training: "FusionTraining", data: "CohortData") -> Self:
         """Finish the fit with the weights that a Trainer of your own has found: subtypes, predictions, saving."""
@@ -248,12 +242,10 @@ class LearnedFusion(FusionSubtyper):
     def _fit_from(
         self, trained: TrainableFusion | None, prepared: Prepared, generator: torch.Generator
     ) -> None:
-        assembly = self._assembly(
-            prepared, self.notes_, _seed(fork(generator))
-        )  # the clustering draws what iCluF would
+        assembly = Assembly.of(self, prepared, self.notes_)
         self.notes_ += replicate_notes(assembly.prepared.cohort)
         self.history_, self.best_epoch_, self.rank_ = None, 0, 0
-        model, trains = assembly.untrained(), trained is not None or self._max_epochs != 0
+        model, trains = assembly.untrained(), trained is not None or assembly.max_epochs != 0
         if trains and trained is None and len(prepared.patients) < MIN_SAMPLE:
             trains = False
             self.notes_.append(
@@ -263,7 +255,9 @@ class LearnedFusion(FusionSubtyper):
         if trained is not None:
             model = trained.to(prepared.present.device).eval()
         elif trains and k is not None:
-            self._train(model, assembly, k)
+            from stratify.methods.learned import lightning
+
+            self.history_, self.best_epoch_, self.rank_ = lightning.train(assembly, model, k)
         assembly.finish(model, is_trained=trains)
 
         self.module_, self.outcomes_ = model, assembly.objective.outcomes
@@ -281,70 +275,6 @@ class LearnedFusion(FusionSubtyper):
             )
             for (name, recipe), stage in stages
         }
-
-    def _train(self, model: TrainableFusion, assembly: Assembly, k: int) -> None:
-        data, untrained = self._data_module(assembly, None), deepcopy(model)
-        with global_state_kept():
-            from stratify.training.fitting import fit_fusion, held_out_scores
-        assembly.estimate(model, data.held_out)
-        before = held_out_scores(
-            self._lightning_module(assembly.baseline(untrained, model, data.held_out), data, k), data
-        )
-
-        epochs, patience = _EPOCHS, _PATIENCE
-        if assembly.needs_many_steps(model):
-            steps = len(data.train_dataloader())
-            epochs, patience = (
-                max(epochs, math.ceil(_STEPS / steps)),
-                max(patience, math.ceil(_STALLED_STEPS / steps)),
-            )
-        settings = {
-            name: value for name, value in self.get_params(deep=False).items() if name not in _RESUMABLE
-        }
-        self.history_, self.best_epoch_, self.rank_ = fit_fusion(
-            self._lightning_module(model, data, k),
-            data,
-            {**(self.trainer or {}), "max_epochs": self._max_epochs or epochs},
-            patience=self.patience or patience,
-            untrained=before,
-            settings=[settings, assembly.seed, assembly.start and assembly.start.module_.state_dict()],
-        )
-
-    def _assembly(
-        self, prepared: Prepared, notes: list[str], seed: int | None, *, is_ordered: bool = False
-    ) -> Assembly:
-        self._check_settings()
-        objective = Objective.of(self.objective, self.heads, self.column, self.survival_share).fit(
-            prepared, notes
-        )
-        ordered = prepared if is_ordered else prepared.select(canonical_order(prepared))
-        ordered = replace(ordered, cohort=with_replicates(ordered.cohort))
-        start = None if self.start_from is None else transfer.opened(self.start_from)
-        seed = _seed(seeded_generator(self.random_state)) if seed is None else seed
-        return Assembly(self, ordered, objective, start, seed, notes)
-
-    def _data_module(self, assembly: Assembly, test: Any) -> "CohortData":
-        with global_state_kept():
-            from stratify.training.data import CohortData
-
-        outcomes = assembly.objective.outcomes
-        return CohortData(
-            assembly.prepared, outcomes, batch_size=self.batch_size, test=test, seed=assembly.seed
-        )
-
-    def _lightning_module(self, model: TrainableFusion, data: "CohortData", k: int) -> "FusionTraining":
-        from stratify.training.fusion import FusionTraining
-
-        smallest = int((~data.held_out).sum()) // len(data.train_dataloader())
-        return FusionTraining(
-            model,
-            max(2, min(k, _MAX_TRAINING_K, smallest // 3)),
-            {outcome.name_: outcome.n_outputs for outcome in data.outcomes},
-            learning_rate=self.learning_rate,
-            optimizer=self.optimizer,
-            scheduler=self.scheduler,
-            seed=data.seed,
-        ).train()
 
     def _find_subtypes(self, prepared: Prepared, generator: torch.Generator, labels: Outcome | None) -> None:
         """The fusion's clusters, or the classes of `labels`: a patient's known one, or else the head's call."""
@@ -417,26 +347,6 @@ class LearnedFusion(FusionSubtyper):
         values = outputs.get(SURVIVAL, outputs[self.outcomes_[0].name_])
         order = pd.Series((values[:, 0] if values.shape[1] == 1 else values.argmax(1)).tolist())
         return order.groupby(self.subtypes_.get_indexer(self.labels_) + 1).mean().sort_values().index.tolist()
-
-    @property
-    def _max_epochs(self) -> int | None:
-        return (self.trainer or {}).get("max_epochs", self.max_epochs)
-
-    def _check_settings(self) -> None:
-        if self.learning_rate != 0:
-            positive_number("learning_rate", self.learning_rate)
-        positive_number("temperature", self.temperature)
-        whole_number("n_iterations", self.n_iterations, 0)
-        whole_number("batch_size", self.batch_size, MIN_SAMPLE)
-        for name, value, least in (("max_epochs", self._max_epochs, 0), ("patience", self.patience, 1)):
-            if value is not None:
-                whole_number(name, value, least)
-        for name in ("kernel", "messages", "clustering", "loss"):
-            require_module(name, getattr(self, name))
-
-
-def _seed(generator: torch.Generator) -> int:
-    return int(torch.randint(2**31, (), generator=generator, device="cpu"))
 
 
 def _is_plain(value: object) -> bool:

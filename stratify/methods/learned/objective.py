@@ -66,7 +66,7 @@ class Objective:
     def outcomes(self) -> list[Outcome]:
         return [term.outcome for term in self.terms]
 
-    def fit(self, prepared: Prepared, notes: list[str]) -> "Objective":
+    def fit(self, prepared: Prepared, notes: list[str]) -> None:
         names = [outcome.fit(prepared, notes).name_ for outcome in self.outcomes]
         for outcome in self.outcomes:
             if outcome.kind_ != "survival" and (
@@ -75,7 +75,6 @@ class Objective:
                 raise InputError(f"{outcome.column!r} is follow-up. Learn it with objective='survival'.")
         if len(set(names)) < len(names):
             raise InputError(f"Two heads would learn the same column: {', '.join(names)}. Name each once.")
-        return self
 
 
 def _by_name(option: str, given: object, default: object) -> dict:
