@@ -11,8 +11,8 @@ from stratify.data.replicates import replicate_groups
 from stratify.evaluation.benchmark.scores import half_splits, score_risk_model
 from stratify.evaluation.risk import evaluate_risk, validate_risk
 from stratify.functional.cox_path import event_folds
-from stratify.methods.learned.start import Sample, hold_out
 from stratify.methods.risk import cox_risk, scfa_risk
+from stratify.training.data import CohortData
 
 
 def cohort_of(values, patient=None, seed=0):
@@ -132,7 +132,7 @@ def test_inner_folds(module, model, monkeypatch):
 def test_learned_fusion():
     model = LearnedFusion(2, objective="survival", max_epochs=0).fit(COHORT)
     assert stay_together(model.cross_fit(COHORT)["fold"], PATIENT)
-    held_out = hold_out(Sample.of(model.prepare(COHORT), with_survival=True), 24, torch.Generator())
+    held_out = CohortData(COHORT, ["survival"], validation_fraction=24.5 / len(COHORT)).held_out
     assert stay_together(held_out, PATIENT) and held_out.sum() == 24
 
 
