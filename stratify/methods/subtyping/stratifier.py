@@ -19,7 +19,9 @@ from stratify.nn.separation import Separation
 from stratify.nn.spectral import DIFFUSION_TIME, SpectralEmbedding
 from stratify.nn.view import View
 
-MAX_SAMPLE = 400  # the weights are estimated from at most this many patients
+# The weights are estimated from a sample. Weak subtypes show in only a few of their features there, so an omic is
+# narrowed down much only on the evidence of a larger one.
+SAMPLE, MAX_SAMPLE, _NARROW = 400, 1200, 0.6
 _MIN_FOR_COSINE = 10  # with fewer features, the direction of a profile alone says too little about a patient
 _FIRST_WEIGHT = 0.5  # see SpectralEmbedding
 _K_STEP = 10
@@ -115,12 +117,16 @@ class Stratifier(FusionSubtyper):
 def _relevance(prepared: Prepared) -> Relevance:
     """What the omics' agreement says about their weights, where it can be trusted."""
     omics, n = list(prepared.omics.values()), len(prepared.patients)
-    equal, size = Relevance.equal(omics), min(n, MAX_SAMPLE)
-    # The patients are sorted by their values, so even steps cover them all.
-    rows = torch.arange(size, device=prepared.present.device) * n // size
+    equal = Relevance.equal(omics)
+    for size in (min(n, SAMPLE), min(n, MAX_SAMPLE)):
+        # The patients are sorted by their values, so even steps cover them all.
+        rows = torch.arange(size, device=prepared.present.device) * n // size
+        if (found := agreement_relevance(omics, prepared.present, rows)) is None:
+            return equal
+        if size == n or found.selectivity.max() < _NARROW:
+            break
+    assert found is not None
     present = prepared.present[rows]
-    if (found := agreement_relevance(omics, prepared.present, rows)) is None:
-        return equal
     # In a handful of patients no agreement can show, and its absence says nothing against the omic.
     is_tested = present[present.sum(1) > 1].sum(0) >= min(_MIN_SHARED, size / 4)
     # Selection also z-scores, which would let the rarest lesions of a 0/1 omic decide.
