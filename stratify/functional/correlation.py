@@ -28,10 +28,12 @@ def principal_axes(matrix: Tensor | Columns, n_axes: int, *, generator: torch.Ge
     x = Columns.of(matrix)
     n, width = x.height, min(n_axes + SPARE_COMPONENTS, x.width)
     if width < n:
-        axes = torch.randn(x.width, width, generator=generator, device="cpu").to(x.source).mT
+        scores = x.row_products(
+            torch.randn(x.width, width, generator=generator, device="cpu").to(x.source).mT
+        )
         for _ in range(POWER_ITERATIONS):
-            axes = _orthonormal(x.combine(_orthonormal(x.row_products(axes))))
-        x = Columns(x.combine(_orthonormal(x.row_products(axes))))
+            scores = x.row_products(_orthonormal(x.combine(_orthonormal(scores))))
+        x = Columns(x.combine(_orthonormal(scores)))
     precise = x.map(lambda block, _: block.double())
     values, vectors = torch.linalg.eigh(precise.gram())
     values, vectors = values.flip(0), vectors.flip(1)
