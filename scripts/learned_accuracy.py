@@ -51,7 +51,6 @@ def labels(seed: int) -> Rows:
             "unsupervised": LearnedFusion(known.nunique()),
             "learning rate 0": LearnedFusion(objective="labels", learning_rate=0, max_epochs=1),
             "labels": LearnedFusion(objective="labels"),
-            "gradients alone": LearnedFusion(objective="labels", screen=False),
             "MLP": LearnedFusion(objective="labels", encoder=mlp(seed)),
         }
         calls = {

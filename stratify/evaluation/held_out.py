@@ -9,26 +9,36 @@ import pandas as pd
 
 from stratify.data.clinical.groups import as_groups, as_levels
 from stratify.data.cohort import Cohort
-from stratify.data.prepare.outcomes import column_or_empty, spelled_as
+from stratify.data.prepare.outcomes import SURVIVAL, column_or_empty, spelled_as
 from stratify.evaluation.options import EvidenceOptions
 from stratify.evaluation.statistics.association import agreement
 from stratify.evaluation.statistics.classification import balanced_accuracy, confusion
 from stratify.methods.subtype_model import SubtypeModel
 
+LABEL = "label"
+
 
 def trained_columns(cohort: Cohort, model: SubtypeModel | None) -> dict[str, pd.Series]:
-    """This cohort's columns that the model was trained on, by the model's name for them."""
-    columns = {name: column_or_empty(cohort, name) for name in (() if model is None else model.trained_on_)}
+    """This cohort's columns that the model was trained on, by the model's name for them.
+
+    `label` counts among them if there are any, since it is often a copy of another column.
+    """
+    names = (
+        []
+        if model is None
+        else [name for name in (*model.trained_on_, *model.pretrained_on_) if name != SURVIVAL]
+    )
+    columns = {name: column_or_empty(cohort, name) for name in ([*names, LABEL] if names else ())}
     return {name: column for name, column in columns.items() if len(column)}
 
 
 def hiding_trained(cohort: Cohort, model: SubtypeModel | None) -> Cohort:
     """The cohort without the clinical values that the model is known to have learned from."""
     columns = trained_columns(cohort, model).values()
-    if not columns or model is None or (seen := model.was_fitted_on(cohort.patients)) is None:
+    if not columns or model is None or (seen := model.has_learned(cohort.patients, survival=False)) is None:
         return cohort
     assert cohort.clinical is not None
-    hidden, names = copy(cohort), [str(column.name) for column in columns]
+    hidden, names = copy(cohort), list({str(column.name) for column in columns})
     is_seen = cohort.clinical.index.isin(cohort.patients[seen])
     hidden.clinical = cohort.clinical.assign(**{name: cohort.clinical[name].mask(is_seen) for name in names})
     hidden.clinical = hidden.clinical.drop(

@@ -11,15 +11,13 @@ from stratify.data.cohort import Cohort
 from stratify.data.prepare.prepared import Prepared
 from stratify.data.prepare.preprocessor import Preprocessor
 from stratify.errors import InputError
-from stratify.evaluation.held_out import held_out_agreement, hiding_trained, trained_columns
+from stratify.evaluation.held_out import LABEL, held_out_agreement, hiding_trained, trained_columns
 from stratify.evaluation.options import EvidenceOptions
 from stratify.evaluation.statistics.association import agreement
 from stratify.evaluation.statistics.risk_scores import pairs_within_folds
 from stratify.evaluation.statistics.survival import logrank, p_values, survival_with_events, with_groups
 from stratify.methods.subtyping.space import Space
 from stratify.methods.subtyping.subtyper import Subtyper
-
-LABEL = "label"
 
 
 def align_labels(cohort: Cohort, labels: Any) -> pd.Series:
@@ -125,7 +123,7 @@ def score_labels(
     table = model.cross_fit(cohort)
     # Known classes are no achievement of the model's, so its held-out calls are scored in their place.
     scores = scorer(table["subtype"] if model.learned_column_ else labels, survival=not model.saw_survival_)
-    if (known := trained_columns(cohort, model).get(LABEL)) is not None:
+    if model.trained_on_ and (known := trained_columns(cohort, model).get(LABEL)) is not None:
         scores |= held_out_agreement(known, table)
     if model.saw_survival_ and scorer.survival is not None:
         outcome = cross_fitted(scorer.survival, table)

@@ -39,6 +39,7 @@ class SubtypeModel(Estimator):
     saw_survival_: bool = False
     trained_on_: Sequence[str] = ()
     learned_column_: str | None = None  # the one of those whose classes the subtypes are
+    pretrained_on_: Sequence[str] = ()  # columns, or "survival", that were learned from earlier cohorts
 
     def metrics(self) -> dict[str, Any]:
         """Hook: the fit's own entries of metrics.json."""
@@ -74,7 +75,12 @@ class SubtypeModel(Estimator):
         """(m,) whether each id was in the fit. A model without its patients knows only their whole cohort."""
         if hasattr(self, "labels_"):
             return patients.isin(self.labels_.index)
-        return np.ones(len(patients), dtype=bool) if _digest(patients) == self.cohort_digest_ else None
+        return among_cohort(patients, self.cohort_digest_)
+
+    def has_learned(self, patients: pd.Index, *, survival: bool) -> np.ndarray | None:
+        """(m,) whether it was trained on each patient's survival, or else clinical columns; None if unknown."""
+        is_trained = self.saw_survival_ if survival else self.trained_on_
+        return self.was_fitted_on(patients) if is_trained else np.zeros(len(patients), dtype=bool)
 
     def check_features(self, prepared: Prepared) -> None:
         """What counts is how well the features at hand tell the subtypes apart."""
@@ -129,7 +135,7 @@ class SubtypeModel(Estimator):
         for name, value in vars(self).items():
             if name in self.patient_results or (name not in needed and _is_by_patient(value, ids, lengths)):
                 delattr(saved, name)
-        saved.cohort_digest_ = _digest(ids) if len(ids) else self.cohort_digest_
+        saved.cohort_digest_ = cohort_digest(ids) if len(ids) else self.cohort_digest_
         saved.notes_ = []  # they may name patients
         return saved
 
@@ -158,7 +164,12 @@ def _is_by_patient(value: object, ids: pd.Index, lengths: set[int | None]) -> bo
     return False
 
 
-def _digest(patients: pd.Index) -> str:
+def among_cohort(patients: pd.Index, digest: str | None) -> np.ndarray | None:
+    """All true if these are the very patients of `cohort_digest`. Of any others it tells nothing."""
+    return np.ones(len(patients), dtype=bool) if cohort_digest(patients) == digest else None
+
+
+def cohort_digest(patients: pd.Index) -> str:
     return hashlib.sha256("\n".join(sorted(patients.astype(str))).encode()).hexdigest()
 
 

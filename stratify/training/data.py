@@ -43,7 +43,7 @@ class CohortData(LightningDataModule):
     def __init__(
         self,
         cohort: Any,
-        outcomes: Sequence[str | Outcome] = (),
+        outcomes: str | Sequence[str | Outcome] = (),
         *,
         batch_size: int = 256,
         validation_fraction: float = 0.2,
@@ -61,6 +61,7 @@ class CohortData(LightningDataModule):
         if not isinstance(test, Prepared | None):
             test = self.prepared.preprocessor.transform(as_cohort(test)).keep_usable()
         self.test: Prepared | None = test
+        outcomes = [outcomes] if isinstance(outcomes, str) else outcomes
         self.outcomes = [
             Outcome(one).fit(self.prepared, []) if isinstance(one, str) else one for one in outcomes
         ]
@@ -81,6 +82,8 @@ class CohortData(LightningDataModule):
         if self.test is None:
             raise InputError("There are no patients to test. Give the data module another cohort as test=.")
         patients = Patients(self.test, self.outcomes)
+        if lacking := [name for name, values in patients.outcomes.items() if values[:, 0].isnan().all()]:
+            raise InputError(f"No test patient has a known {lacking[0]}. Use predict, which needs none.")
         return self._loader(
             patients, _Batches(torch.arange(len(patients), device="cpu"), self.batch_size, self.seed)
         )

@@ -1,9 +1,10 @@
 """A hash of what a training starts from, which is the same in every process."""
 
 import hashlib
+import inspect
 from collections.abc import Iterator, Mapping
 from functools import partial
-from types import CodeType, FunctionType
+from types import BuiltinFunctionType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -45,13 +46,38 @@ def _contents(value: Any, seen: set[int]) -> list[Any]:
             return [value.func, value.args, value.keywords]
         case CodeType():
             return [value.co_code, value.co_consts, value.co_names]
-        case FunctionType():
-            return [value.__code__, value.__defaults__]
-    if callable(value) and not isinstance(value, nn.Module):
-        return [getattr(value, "__qualname__", None)]
+        case MethodType():
+            return [value.__func__, value.__self__]
+        case type() | BuiltinFunctionType() | ModuleType():
+            return [value.__name__]
     if id(value) in seen:
         return []
     seen.add(id(value))
+    if isinstance(value, FunctionType):
+        return _of_function(value)
     # Hooks are numbered as they are added, so their keys differ between runs.
     attributes = {name: held for name, held in getattr(value, "__dict__", {}).items() if "_hook" not in name}
-    return [attributes, [held for held in vars(type(value)).values() if isinstance(held, FunctionType)]]
+    bases = [
+        base for base in type(value).__mro__ if base.__module__.partition(".")[0] not in ("torch", "builtins")
+    ]
+    return [
+        attributes,
+        *(
+            {name: held for name, held in vars(base).items() if name != "__module__" and _is_setting(held)}
+            for base in bases
+        ),
+    ]
+
+
+def _of_function(function: FunctionType) -> list[Any]:
+    """Its code, and the values that it takes from around it."""
+    if function.__module__.startswith("torch"):
+        return [function.__qualname__]
+    around = inspect.getclosurevars(function)
+    settings = {name: held for name, held in around.globals.items() if _is_setting(held)}
+    return [function.__code__, function.__defaults__, around.nonlocals, sorted(settings.items())]
+
+
+def _is_setting(value: Any) -> bool:
+    """Lists and the like are left out, since they are more often a record of what has happened."""
+    return isinstance(value, FunctionType | str | int | float | tuple | Tensor)

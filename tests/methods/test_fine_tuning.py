@@ -9,6 +9,7 @@ from torch import nn
 import stratify
 from stratify import Cohort, InputError, LearnedFusion
 from stratify.data.interactions import make_interaction_cohort
+from stratify.evaluation.subtypes import EvidenceOptions, validate_subtypes
 
 QUICK = {"max_epochs": 2, "n_iterations": 1}
 WHOLE = make_interaction_cohort(660)
@@ -89,3 +90,16 @@ def test_bad_starts(pretrained):
     for options, cohort, message in cases:
         with pytest.raises(InputError, match=message):
             LearnedFusion(2, **options, **QUICK).fit(cohort)
+
+
+@pytest.mark.parametrize("patients", [True, False])
+def test_the_patients_of_pretraining_are_never_scored_later(tmp_path, patients):
+    first = FIRST.select(FIRST.patients[:60])
+    start = LearnedFusion(2, objective=["survival", "labels"], max_epochs=0).fit(first)
+    LearnedFusion(2, start_from=start, max_epochs=0).fit(SECOND).save(tmp_path / "model", patients=patients)
+    assert (first.patients[0] in (tmp_path / "model/model.json").read_text()) == patients
+    model, options = stratify.load(tmp_path / "model"), EvidenceOptions(resamples=0, permutations=99)
+    assert not {"ari", "logrank_p"} & set(validate_subtypes(model, first, options=options).metrics())
+    assert {"ari", "logrank_p"} < set(validate_subtypes(model, NEW, options=options).metrics())
+    with pytest.raises(InputError, match="no score would be held out"):
+        LearnedFusion(2, objective="labels", start_from=model, max_epochs=0).fit(first)

@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -118,7 +119,7 @@ def test_several_heads_are_kept_saved_and_independent_of_the_batch(cohort, tmp_p
     train, test = split(cohort, 90)
     heads = {"purity": None, "sex": nn.LazyLinear(2), "age": MeanAndSpread()}
     model = LearnedFusion(objective=["labels", "survival", "agreement"], heads=heads, **QUICK).fit(train)
-    found = model.predict_heads(Cohort(test.omics))
+    found = model.predict_heads(Cohort(test.omics)).loc[test.patients]
     names = ["predicted_label", "risk", "predicted_purity", "predicted_sex", "output_age_0", "output_age_1"]
     assert found.columns.tolist() == names
     known = test.clinical["purity"].dropna()
@@ -201,14 +202,21 @@ def test_batch_normalisation_and_dropout_are_accepted(cohort):
 def test_what_was_trained_on_is_reported_from_held_out_patients_only():
     cohort, rng = make_cohort(80, 1, n_features=(300, 200)), np.random.default_rng(0)
     cohort = with_columns(cohort, label=rng.choice(["a", "b"], 80), purity=rng.normal(size=80))
-    model = LearnedFusion(objective="labels", heads=["purity"], max_epochs=1, n_iterations=1).fit(cohort)
+    cohort = with_columns(cohort, PAM50=cohort.clinical["label"])
+    model = LearnedFusion(
+        objective="labels", column="PAM50", heads=["purity"], max_epochs=1, n_iterations=1
+    ).fit(cohort)
     assert adjusted_rand_score(cohort.clinical["label"], model.labels_) == 1
     evidence = evaluate_subtypes(
         cohort, model.labels_, model=model, options=replace(LITTLE, crosstabs=["Label"])
     )
     metrics, held_out = evidence.metrics(), evidence.tables()["held_out_predictions"]
-    assert abs(metrics["ari"]) < 0.1 and metrics["r_squared"] < 0.1 and "stability" not in metrics
-    expected = balanced_accuracy_score(cohort.clinical["label"], held_out["predicted_label"])
+    assert (
+        abs(metrics["ari"]) < 0.1
+        and metrics["r_squared"] < 0.1
+        and not {"stability", "reassignment_ari"} & set(metrics)
+    )
+    expected = balanced_accuracy_score(cohort.clinical["label"], held_out["predicted_PAM50"])
     assert metrics["balanced_accuracy"] == pytest.approx(expected)
     assert metrics["r_squared"] == pytest.approx(
         r2_score(cohort.clinical["purity"], held_out["predicted_purity"])
@@ -216,9 +224,7 @@ def test_what_was_trained_on_is_reported_from_held_out_patients_only():
     assert score_labels(cohort, model.labels_, model=model)["ari"] == metrics["ari"]
     for name, table in evidence.tables().items():
         if name not in ("head_scores", "held_out_predictions"):
-            assert "purity" not in table.to_csv() and "label" not in table.to_csv().replace("labels", ""), (
-                name
-            )
+            assert not re.search(r"purity|PAM50|label\b", table.to_csv()), name
 
     again = validate_subtypes(model, cohort.select(cohort.patients[:60]), options=LITTLE).metrics()
     assert "ari" not in again and "balanced_accuracy" not in again
@@ -246,6 +252,7 @@ def test_a_patients_own_label_does_not_reach_its_held_out_prediction(cohort):
         ({"heads": ["age", "AGE"]}, "same column"),
         ({"heads": nn.Identity()}, "heads must be"),
         ({"heads": {"sex": nn.LazyLinear(5)}}, "Give it 2"),
+        ({"heads": {"survival": MeanAndSpread()}}, "Give it 1"),
         ({"encoder": nn.Linear(7, 2)}, "LazyLinear"),
         ({"optimizer": "Adamant"}, "torch.optim"),
         ({"optimizer": {"name": "SGD", "lr": 1}}, "set learning_rate"),

@@ -17,7 +17,11 @@ LOSS = nn.MixedLoss(
 ENCODER = torch.nn.Sequential(torch.nn.LazyLinear(4), torch.nn.Tanh())
 PRIOR = stratify.CoxRisk().fit(make_cohort(60, 2, n_features=(24, 20), seed=1))
 OTHERS = make_cohort(60, 2, n_features=(26, 20, 20), seed=1)
-START = stratify.LearnedFusion(2, encoder=ENCODER, max_epochs=1).fit(OTHERS)
+OTHERS = stratify.Cohort(
+    {name: table.add_prefix("other ", axis=0) for name, table in OTHERS.omics.items()},
+    OTHERS.clinical.add_prefix("other ", axis=0),
+)
+START = stratify.LearnedFusion(2, objective="survival", encoder=ENCODER, max_epochs=1).fit(OTHERS)
 ESTIMATORS = {
     "auto": stratify.Stratifier(2, adjust=["sex"]),
     "icluf": stratify.ICluF(),

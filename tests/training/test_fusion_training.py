@@ -14,6 +14,7 @@ from torch import nn
 
 from stratify import InputError, LearnedFusion
 from stratify.data.synthetic import make_cohort
+from stratify.nn import KMeans
 from stratify.nn.cox import CoxHead
 from stratify.nn.encoders import ResidualEncoder
 from stratify.nn.kernel import GaussianKernel
@@ -21,6 +22,7 @@ from stratify.training.cox import CoxTraining
 from stratify.training.fingerprint import fingerprint
 from stratify.training.runner import quiet_trainer
 
+DROPOUT = 0.0
 COHORT = make_cohort(71, 3, n_features=(40, 30), separation=1.5, missing=0.1)
 
 
@@ -120,17 +122,30 @@ def test_a_checkpoint_is_never_taken_for_a_run_with_other_stages(tmp_path, monke
         fit("b", kernel=Stretched())
 
 
+def test_a_fingerprint_covers_closures_globals_and_class_attributes(monkeypatch):
+    def decaying(decay):
+        return lambda groups: torch.optim.AdamW(groups, weight_decay=decay)
+
+    def reads_a_global():
+        return DROPOUT
+
+    assert fingerprint(decaying(0)) == fingerprint(decaying(0)) != fingerprint(decaying(10))
+    before = fingerprint(reads_a_global), fingerprint(Stretched())
+    monkeypatch.setitem(globals(), "DROPOUT", 0.8)
+    monkeypatch.setattr(Stretched, "dropout", 0.8, raising=False)
+    assert fingerprint(reads_a_global) != before[0] and fingerprint(Stretched()) != before[1]
+
+
 def test_a_fingerprint_is_the_same_in_another_process():
-    stages = (
-        "[nn.Sequential(nn.LazyLinear(3), nn.TransformerEncoderLayer(4, 1)), {'b', 'a'}, partial(max, 1)]"
-    )
+    stages = "[nn.Sequential(nn.LazyLinear(3), nn.TransformerEncoderLayer(4, 1)), {'b', 'a'}, partial(KMeans)(), max]"
     script = (
-        "import torch; from torch import nn; from functools import partial; torch.manual_seed(0);"
+        "import torch; from torch import nn; from functools import partial; from stratify.nn import KMeans;"
+        "torch.manual_seed(0);"
         f"from stratify.training.fingerprint import fingerprint; print(fingerprint({stages}))"
     )
     with torch.random.fork_rng():
         torch.manual_seed(0)
-        here = fingerprint(eval(stages, {"nn": nn, "partial": partial}))
+        here = fingerprint(eval(stages, {"nn": nn, "partial": partial, "KMeans": KMeans}))
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == here
 
 

@@ -37,7 +37,7 @@ _CHECKED_VALUES = 20  # of each option, before the first trial
 # The options of `data` that choose features. Any other would change the patients or their outcome.
 _FEATURE_OPTIONS = ("omics", "features", "top", "adjust")
 # The parameters of a method that say what is predicted, or which patients are compared.
-_TARGET_PARAMETERS = ("column", "strata")
+_TARGET_PARAMETERS = ("column", "strata", "objective", "heads")
 
 
 @dataclass
@@ -219,8 +219,13 @@ def _test_of(settings: Settings) -> Config:
         "seed": config["seed"],
         "evidence": config["evidence"],
         "data": {name: value for name, value in config["data"].items() if name not in _FEATURE_OPTIONS},
-        "method": [config["method"].get(name) for name in _TARGET_PARAMETERS],
+        "method": [_names_in(config["method"].get(name)) for name in _TARGET_PARAMETERS],
     }
+
+
+def _names_in(value: Any) -> Any:
+    """A dict's keys name the outcomes. Its values, such as weights and modules, may be searched."""
+    return list(value) if isinstance(value, dict) else value
 
 
 def _make_study(options: SearchOptions, seed: int) -> "Study":

@@ -36,7 +36,7 @@ if TYPE_CHECKING:
 
 MIN_SAMPLE = 20
 # The graphs are anchored to their start, so further iterations change them little, and would only slow each step.
-_TRAINED_ITERATIONS = 2
+_TRAINED_ITERATIONS = 1
 
 
 @dataclass

@@ -6,6 +6,7 @@ from dataclasses import replace
 from os import PathLike
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
 import pandas as pd
 import torch
 from sklearn.utils.validation import check_is_fitted
@@ -54,6 +55,7 @@ class LearnedFusion(FusionSubtyper):
     module_: TrainableFusion
     outcomes_: list[Outcome]  # of the heads
     pretraining_recipes_: dict[str, OmicRecipe] | None = None
+    pretrainings_: Sequence[transfer.Pretraining] = ()
     feature_weights_: dict[str, pd.Series]
     history_: pd.DataFrame | None
     best_epoch_: int  # 0 if this estimator trained nothing
@@ -163,6 +165,10 @@ class LearnedFusion(FusionSubtyper):
         return held_out_subtypes(self, data)
 
     @full_precision()
+    def has_learned(self, patients: pd.Index, *, survival: bool) -> np.ndarray | None:
+        earlier = [one.has_learned(patients, survival=survival) for one in self.pretrainings_]
+        return transfer.in_any([super().has_learned(patients, survival=survival), *earlier])
+
     def data_module(self, data: Any, *, test: Any = None) -> "CohortData":
         """The batches that `fit` would train on, for a Trainer of your own. `test` is another cohort."""
         from stratify.methods.learned import lightning
@@ -184,9 +190,9 @@ class LearnedFusion(FusionSubtyper):
         """Finish the fit with the weights that a Trainer of your own has found: subtypes, predictions, saving."""
         prepared = data.prepared
         prepared = prepared.select(torch.from_numpy(prepared.patients.get_indexer(prepared.cohort.patients)))
-        return self._fit_with(
-            prepared, lambda fitted, *given: fitted._fit_from(deepcopy(training.model), *given)
-        )
+        self._fit_with(prepared, lambda fitted, *given: fitted._fit_from(deepcopy(training.model), *given))
+        self.rank_ = 0 if data.trainer is None else data.trainer.global_rank
+        return self
 
     def save(self, path: str | PathLike[str], *, overwrite: bool = False, patients: bool = False) -> None:
         """Write the fitted model to a folder that `stratify.load` opens. Under DDP only rank 0 writes."""
@@ -202,6 +208,12 @@ class LearnedFusion(FusionSubtyper):
         )
         run = {"trainer": settings or None, "optimizer": optimizer or "Adam", "scheduler": scheduler}
         return super().constructor_arguments() | run | {"start_from": None, "freeze": ()}
+
+    def _for_saving(self, patients: bool) -> Self:
+        saved = super()._for_saving(patients)
+        if not patients:
+            saved.pretrainings_ = [replace(one, patients=None) for one in self.pretrainings_]
+        return saved
 
     def __sklearn_clone__(self) -> Self:
         # scikit-learn would clone the model to start from too, which leaves it unfitted.
@@ -262,6 +274,8 @@ class LearnedFusion(FusionSubtyper):
 
         self.module_, self.outcomes_ = model, assembly.objective.outcomes
         self.pretraining_recipes_ = None if assembly.start is None else assembly.start.input_recipes
+        self.pretrainings_ = transfer.pretrainings_of(assembly.start)
+        self.pretrained_on_ = [name for one in self.pretrainings_ for name in one.outcomes]
         self.saw_survival_ = SURVIVAL in model.named_heads
         self.trained_on_ = [name for name in model.named_heads if name != SURVIVAL]
         labels = assembly.objective.labels

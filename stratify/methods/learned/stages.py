@@ -136,10 +136,10 @@ def _own_head(term: Term, points: Tensor) -> nn.Module:
     assert term.module is not None
     name, needed = f"heads.{term.outcome.column}", term.outcome.n_outputs
     module = _sized(name, term.module, points)
-    if (width := module(points.cpu()).reshape(2, -1).shape[1]) != needed and not hasattr(module, "loss"):
-        raise InputError(
-            f"The {name} gives {width} outputs for a patient. Give it {needed}, or a method loss."
-        )
+    # Subtypes and risks are read from the outputs, so those heads have no choice.
+    is_free = hasattr(module, "loss") and term.outcome.kind is None and term.outcome.kind_ != "survival"
+    if (width := module(points.cpu()).reshape(2, -1).shape[1]) != needed and not is_free:
+        raise InputError(f"The {name} gives {width} outputs for a patient. Give it {needed}.")
     return module
 
 

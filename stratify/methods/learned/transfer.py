@@ -2,31 +2,66 @@
 
 from collections.abc import Sequence
 from copy import copy, deepcopy
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import nn
 
 from stratify.data.cohort import Cohort
 from stratify.data.prepare.features import MIN_OVERLAP, match_features, too_few_features
 from stratify.data.prepare.omic_names import match_omics
+from stratify.data.prepare.outcomes import SURVIVAL
 from stratify.data.prepare.prepared import Prepared
 from stratify.data.prepare.preprocessor import Preprocessor
 from stratify.data.prepare.recipe import OmicRecipe
 from stratify.data.wording import count, examples
 from stratify.errors import InputError
 from stratify.methods.learned.objective import Objective
+from stratify.methods.subtype_model import among_cohort, cohort_digest
 from stratify.nn.realignment import MatchedFeatures, Realignment
 from stratify.nn.trainable import TrainableFusion
 from stratify.persistence.folder import load
+from stratify.storable import storable
 
 if TYPE_CHECKING:
     from stratify.methods.learned.learned_fusion import LearnedFusion
 
 PREPARATION, ENCODERS = "preparation", "encoders"
+
+
+@storable
+@dataclass(frozen=True)
+class Pretraining:
+    """The outcomes that a network has learned from an earlier cohort, and who was in it."""
+
+    outcomes: list[str]
+    patients: pd.Index | None  # None once a model on the way was saved without them
+    digest: str | None
+
+    def has_learned(self, patients: pd.Index, *, survival: bool) -> np.ndarray | None:
+        if not any((name == SURVIVAL) == survival for name in self.outcomes):
+            return np.zeros(len(patients), dtype=bool)
+        return among_cohort(patients, self.digest) if self.patients is None else patients.isin(self.patients)
+
+
+def pretrainings_of(start: "LearnedFusion | None") -> list[Pretraining]:
+    """Every supervised fit that a model fine-tuned from `start` rests on."""
+    if start is None or not start.outcomes_:
+        return [] if start is None else list(start.pretrainings_)
+    ids = start.labels_.index if hasattr(start, "labels_") else None
+    digest = start.cohort_digest_ if ids is None else cohort_digest(ids)
+    return [*start.pretrainings_, Pretraining([outcome.name_ for outcome in start.outcomes_], ids, digest)]
+
+
+def in_any(findings: Sequence[np.ndarray | None]) -> np.ndarray | None:
+    """The patients whom any of these marks. None if there is no such patient and one of them cannot tell."""
+    known = [marks for marks in findings if marks is not None]
+    seen = np.any(known, axis=0)
+    return seen if len(known) == len(findings) or seen.any() else None
 
 
 def frozen_parts(freeze: str | Sequence[str], has_start: bool) -> set[str]:
@@ -88,10 +123,9 @@ def pretrained(
 
 
 def _refuse_seen_patients(start: "LearnedFusion", prepared: Prepared, notes: list[str]) -> None:
-    if not start.outcomes_:
-        return
-    learned = ", ".join(outcome.name_ for outcome in start.outcomes_)
-    if (seen := start.was_fitted_on(prepared.patients)) is None:
+    learned = ", ".join(dict.fromkeys(name for one in pretrainings_of(start) for name in one.outcomes))
+    seen = in_any([start.has_learned(prepared.patients, survival=flag) for flag in (True, False)])
+    if seen is None:
         notes.append(
             f"The model to start from was trained on {learned}, and saved without its patients' ids. The held-out "
             "scores hold only if none of these patients was among them."

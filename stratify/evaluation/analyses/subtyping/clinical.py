@@ -12,9 +12,9 @@ from stratify.evaluation.analyses.subtyping.crosstabs import tabulated_columns
 from stratify.evaluation.analyses.subtyping.study import CLINICAL, MEANING, SubtypeStudy
 from stratify.evaluation.analysis import Analysis
 from stratify.evaluation.blocks import Block, Blocks, Folded, Table
+from stratify.evaluation.held_out import LABEL
 from stratify.evaluation.statistics import SIGNIFICANCE
 from stratify.evaluation.statistics.association import adjust_p, agreement, associate
-from stratify.evaluation.summary import LABEL
 from stratify.evaluation.text import count, join
 
 MAX_TRACKS, MAX_TRACK_LEVELS = 5, 10

@@ -11,7 +11,7 @@ from stratify.evaluation.analyses.subtyping.study import CLINICAL, SubtypeStudy
 from stratify.evaluation.analysis import Analysis
 from stratify.evaluation.blocks import Blocks, Table
 from stratify.evaluation.file_names import names_for_columns
-from stratify.evaluation.summary import LABEL
+from stratify.evaluation.held_out import LABEL
 
 
 @dataclass

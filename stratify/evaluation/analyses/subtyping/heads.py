@@ -8,8 +8,13 @@ import pandas as pd
 from stratify.evaluation.analyses.subtyping.study import MEANING, SUBTYPES, SubtypeStudy
 from stratify.evaluation.analysis import Analysis
 from stratify.evaluation.blocks import Block, Blocks, NamedFigure, Plot, Table, matrix_size
-from stratify.evaluation.held_out import confusion_of, held_out_agreement, prediction_scores, trained_columns
-from stratify.evaluation.summary import LABEL
+from stratify.evaluation.held_out import (
+    LABEL,
+    confusion_of,
+    held_out_agreement,
+    prediction_scores,
+    trained_columns,
+)
 from stratify.evaluation.text import count, format_interval, join
 
 MAX_CLASSES_DRAWN = 40
@@ -45,7 +50,7 @@ class HeadScores(Analysis[SubtypeStudy]):
                     counts[name] = confusion_of(column, predicted)
         if not is_fit and not scores:
             return None
-        if not is_fit and model.was_fitted_on(study.cohort.patients) is None:
+        if not is_fit and model.has_learned(study.cohort.patients, survival=False) is None:
             study.caveats.append(
                 f"The model was trained on {join(scores)}, and was saved without its patients' ids. The figures "
                 "for that hold only if none of these patients was among them."
@@ -68,7 +73,7 @@ class HeadScores(Analysis[SubtypeStudy]):
         metrics = self.metrics()
         return {
             "Held-out balanced accuracy": metrics.get("balanced_accuracy"),
-            "Held-out ARI": metrics.get("ari"),
+            "Held-out ARI with labels": metrics.get("ari"),
         }
 
     def answer(self) -> list[str]:

@@ -36,6 +36,7 @@ class Importance(Analysis[SubtypeStudy]):
     by_guessing: float
     n_trees: int
     sample_clause: str
+    of_known_classes: bool = False  # then `recognised` counts the model's own calls, and is no accuracy
 
     @classmethod
     def run(cls, study: SubtypeStudy) -> Self | None:
@@ -55,6 +56,7 @@ class Importance(Analysis[SubtypeStudy]):
             study.sampled.value_counts(normalize=True).max(),
             study.options.trees,
             study.sample_clause,
+            study.fitted_model is not study.clustering_model,
         )
 
     def tables(self) -> dict[str, pd.DataFrame]:
@@ -62,7 +64,11 @@ class Importance(Analysis[SubtypeStudy]):
 
     def answer(self) -> list[str]:
         omics = self.omics
-        if len(omics) < 2 or self.recognised - self.by_guessing < MIN_GAIN * (1 - self.by_guessing):
+        if (
+            self.of_known_classes
+            or len(omics) < 2
+            or self.recognised - self.by_guessing < MIN_GAIN * (1 - self.by_guessing)
+        ):
             return []
         needed = omics[(omics["lost"] >= MIN_LOSS) & (omics["p"] <= SIGNIFICANCE / len(omics))]
         if needed.empty:

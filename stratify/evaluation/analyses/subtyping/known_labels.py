@@ -10,7 +10,7 @@ from stratify.evaluation.analyses.subtyping.crosstabs import Crosstabs
 from stratify.evaluation.analyses.subtyping.study import MEANING, SUBTYPES, SubtypeStudy
 from stratify.evaluation.analysis import Analysis
 from stratify.evaluation.blocks import Blocks, NamedFigure, Plot, matrix_size
-from stratify.evaluation.summary import LABEL
+from stratify.evaluation.held_out import LABEL
 
 MAX_LABELS_DRAWN = 40
 

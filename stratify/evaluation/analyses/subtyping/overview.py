@@ -139,8 +139,8 @@ def _describe_sizes(sizes: pd.Series) -> str:
 
 
 def _describe_settings(model: SubtypeModel) -> str:
-    is_chosen = getattr(model, "n_clusters", None) == "auto" and not model.learned_column_
-    chosen = "chosen by the method" if is_chosen else "fixed beforehand"
+    chosen = "chosen by the method" if getattr(model, "n_clusters", None) == "auto" else "fixed beforehand"
+    chosen = f"as in {model.learned_column_}" if model.learned_column_ else chosen
     settings = ", ".join(
         f"{name} = {value}"
         for name, value in model.get_params(deep=False).items()

@@ -35,11 +35,12 @@ class SubtypeStability(Analysis[SubtypeStudy]):
 
     @classmethod
     def run(cls, study: SubtypeStudy) -> "SubtypeStability | None":
-        if not study.has_groups:
+        # Known classes are not found by the model, and its calls for the unlabelled would pass for stable.
+        if not study.has_groups or study.fitted_model is not study.clustering_model:
             return None
         study.announce("Resampling the patients")
         try:
-            result = _reassign(study) if (model := study.clustering_model) is None else _refit(study, model)
+            result = _reassign(study) if study.fitted_model is None else _refit(study, study.fitted_model)
         except InputError as error:
             study.notes.append(f"Stability was not measured, as a subsample could not be refitted. {error}")
             return None

@@ -196,11 +196,11 @@ class SurvivalComparison(SurvivalScores):
 def _unseen_outcome(study: SubtypeStudy, survival: Survival) -> pd.DataFrame:
     """Follow-up and subtype of the patients whose subtype owes nothing to their own follow-up."""
     outcome, model = with_groups(survival, study.labels), study.model
-    if model is None or not model.saw_survival_:
+    if model is None:
         return outcome
     if study.fitted_model is not None:
-        return cross_fitted(survival, study.held_out)
-    if (seen := model.was_fitted_on(study.model_input.patients)) is None:
+        return cross_fitted(survival, study.held_out) if model.saw_survival_ else outcome
+    if (seen := model.has_learned(study.model_input.patients, survival=True)) is None:
         study.caveats.append(
             "The model was trained on survival, and was saved without its patients' ids. The survival "
             "statistics hold only if none of these patients was among them."

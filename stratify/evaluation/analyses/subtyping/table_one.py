@@ -11,9 +11,9 @@ from stratify.evaluation.analyses.subtyping.clinical import ClinicalAssociation
 from stratify.evaluation.analyses.subtyping.study import CLINICAL, SubtypeStudy
 from stratify.evaluation.analysis import Analysis
 from stratify.evaluation.blocks import Blocks, Table
+from stratify.evaluation.held_out import LABEL
 from stratify.evaluation.statistics.association import RANDOM_TABLES, SIMULATED, adjust_p
 from stratify.evaluation.statistics.contrasts import contrast_ranks, contrast_shares
-from stratify.evaluation.summary import LABEL
 from stratify.evaluation.text import MISSING, format_p
 
 ROWS_SHOWN, LEVELS_SHOWN, SUBTYPES_SHOWN = 20, 12, 8
