@@ -51,7 +51,7 @@ def test_every_task_config_names_itself_and_has_a_type_for_each_option(task):
     settings = settings_of(f"task={task}")
     assert settings.task == task
     assert set(settings.extra) == (
-        {"method", "k", "seed", "evidence", "names", "patients", "report", "logger", "callbacks"}
+        {"method", "k", "seed", "evidence", "names", "patients", "report", "classes", "logger", "callbacks"}
         if task == "inspect"
         else set()
     )

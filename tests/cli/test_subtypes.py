@@ -37,7 +37,7 @@ def test_a_run_writes_what_python_gives(cli, folder, fitted):
         "model",
     }
     assert "Fowlkes-Mallows" in outcome.out and outcome.out.endswith(f"Report: {out / 'report.html'}\n")
-    assert len(outcome.err.splitlines()) == 4
+    assert len(outcome.err.splitlines()) == 5
 
 
 def test_earlier_results_are_kept_unless_overwrite_is_asked(cli, folder, fitted, no_figures):

@@ -11,7 +11,7 @@ from stratify.errors import InputError
 Standardize: TypeAlias = bool | Literal["patient"]
 
 BY_PATIENT = 'standardize="patient" (standardize=patient on the command line)'
-MIN_TO_RANK, MIN_TO_COMPARE = 10, 50  # features
+MIN_TO_RANK, FEW_TO_RANK, MIN_TO_COMPARE = 10, 30, 50  # features
 # Shares of the variance that lie between features. Expression has over 0.6, and z-scores have none.
 WITH_LEVELS, CENTRED = 0.5, 0.2
 MIN_NEGATIVE = 0.3  # of centred values. One subtype of a centred cohort has levels too, but of either sign
@@ -115,6 +115,11 @@ class Reference:
         ):
             reason = "its features are centred, as z-scores are, and the training features were not"
         else:
+            if shared.sum() < FEW_TO_RANK:
+                notes.append(
+                    f"Ranks over {shared.sum()} features cannot undo a platform's shift of each, which can move many "
+                    f"patients of {source} into one subtype. For a whole cohort, prefer standardize=True."
+                )
             if trained < CENTRED and len(values) < 10:
                 notes.append(f"The training features were centred, so ranks apply only if {source} is too.")
             return
