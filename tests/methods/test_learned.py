@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from pytorch_lightning import Callback
 from sklearn.metrics import adjusted_rand_score
 from torch import nn
 
@@ -124,6 +125,17 @@ def test_a_large_cohort_makes_its_estimates_from_a_sample(hidden, monkeypatch):
     monkeypatch.setattr("stratify.methods.learned.start.MAX_SAMPLE", 120)
     monkeypatch.setattr(LearnedFusion, "max_landmarks", 150)
     assert ari(hidden, LearnedFusion(4, batch_size=60, **QUICK).fit_predict(hidden)) > 0.95
+
+
+@pytest.mark.parametrize(("n", "epochs", "steps"), [(100, 3, 12), (500, 1, 10)])
+def test_a_larger_cohort_takes_no_more_steps(n, epochs, steps):
+    class Count(Callback):
+        def on_train_end(self, trainer, module):
+            self.found = trainer.current_epoch, trainer.global_step
+
+    count = Count()
+    LearnedFusion(2, batch_size=20, trainer={"callbacks": count}).fit(make_cohort(n, 2, n_features=(20, 20)))
+    assert count.found == (epochs, steps)
 
 
 def test_what_cannot_be_learned_is_noted(cohort):

@@ -14,8 +14,9 @@ with global_state_kept():
     from stratify.training.fusion import FusionTraining
 
 _MAX_TRAINING_K = 20
-_EPOCHS, _PATIENCE = 15, 4  # after a closed-form start
-_STEPS, _STALLED_STEPS = 1000, 100  # from a random one
+# After a closed-form start. With more steps, agreement goes on improving while the subtypes get worse.
+_FEW_STEPS, _PATIENCE = 15, 4
+_MANY_STEPS, _STALLED_STEPS = 1000, 100  # from a random start
 # These may change between a run and its resumption. The model to start from counts by its weights.
 _RESUMABLE = ("max_epochs", "trainer", "device", "compare", "start_from")
 
@@ -43,20 +44,24 @@ def train(assembly: Assembly, model: TrainableFusion, k: int) -> Trained:
     method, data, untrained = assembly.method, data_module(assembly), deepcopy(model)
     assembly.estimate(model, data.held_out)
     baseline = lightning_module(assembly, assembly.baseline(untrained, model, data.held_out), data, k)
-    epochs, patience, steps = _EPOCHS, _PATIENCE, len(data.train_dataloader())
-    if assembly.needs_many_steps(model):
-        epochs, patience = (
-            max(epochs, math.ceil(_STEPS / steps)),
-            max(patience, math.ceil(_STALLED_STEPS / steps)),
-        )
+    schedule, patience = _schedule(assembly, model, len(data.train_dataloader()))
     settings = {
         name: value for name, value in method.get_params(deep=False).items() if name not in _RESUMABLE
     }
     return fit_fusion(
         lightning_module(assembly, model, data, k),
         data,
-        {**(method.trainer or {}), "max_epochs": assembly.max_epochs or epochs},
+        {**schedule, **(method.trainer or {}), "max_epochs": assembly.max_epochs or schedule["max_epochs"]},
         patience=method.patience or patience,
         untrained=held_out_scores(baseline, data),
         settings=[settings, assembly.seed, assembly.start and assembly.start.module_.state_dict()],
     )
+
+
+def _schedule(assembly: Assembly, model: TrainableFusion, batches: int) -> tuple[dict[str, int], int]:
+    """The default Trainer arguments and patience, for epochs of this many batches."""
+    if assembly.needs_many_steps(model):
+        epochs = max(math.ceil(_MANY_STEPS / batches), _FEW_STEPS)
+        return {"max_epochs": epochs}, max(math.ceil(_STALLED_STEPS / batches), _PATIENCE)
+    pooled = math.ceil(batches / _FEW_STEPS)
+    return {"max_epochs": max(_FEW_STEPS // batches, 1), "accumulate_grad_batches": pooled}, _PATIENCE
