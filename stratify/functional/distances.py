@@ -20,6 +20,8 @@ def row_products(x: Tensor, y: Tensor) -> Tensor:
         or not (y.is_contiguous() and x.shape[:-2] == y.shape[:-2])
         or x.requires_grad
         or y.requires_grad
+        or torch.is_autocast_enabled("cpu")  # oneDNN's tensors take neither this nor torch.func's transforms
+        or torch._C._are_functorch_transforms_active()
     ):
         return x @ y.mT
     if x.ndim > 2:

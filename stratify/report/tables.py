@@ -23,7 +23,7 @@ def write_table(frame: pd.DataFrame | pd.Series, path: str | Path) -> None:
     empty = '""' if table.shape[1] == 1 else ""  # readers skip a blank line
     with Path(path).expanduser().open("w", encoding="utf-8", newline="") as file:
         file.write("\t".join(map(_cell, table.columns)) + "\n")
-        for start in range(0, len(table), _ROWS_AT_ONCE):
+        for start in range(0, len(table) if table.size else 0, _ROWS_AT_ONCE):
             part = table.iloc[start : start + _ROWS_AT_ONCE]
             columns = [_spelled(column, large=table.size > LARGE_TABLE) for _, column in part.items()]
             rows = pc.binary_join_element_wise(

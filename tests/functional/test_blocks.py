@@ -59,3 +59,10 @@ def test_the_size_of_the_blocks_changes_no_result(monkeypatch, model):
     use_narrow_blocks(monkeypatch)
     found = pickle.loads(pickle.dumps(model.fit(cohort))).predict_table(cohort)
     pd.testing.assert_frame_equal(found, expected, atol=2e-3)
+
+
+def test_large_products_work_under_autocast_and_vmap():
+    x = torch.randn(2, 450, 100, generator=torch.Generator().manual_seed(0))
+    torch.testing.assert_close(torch.vmap(row_products)(x, x), x @ x.mT, atol=1e-3, rtol=1e-4)
+    with torch.autocast("cpu"):
+        assert row_products(x, x).dtype == torch.bfloat16

@@ -72,3 +72,9 @@ def test_identical_patients_stay_together_in_any_order():
     )
     assert labels.groupby([calls[column].to_numpy() for column in calls]).nunique().max() == 1
     assert labels.equals(shuffled[labels.index])
+
+
+def test_a_small_real_subtype_does_not_eat_into_a_large_one(shared, monkeypatch):
+    cohort = stratify.read_cohort(shared / "cohorts/kidney")
+    monkeypatch.setattr(stratify.Stratifier, "max_landmarks", 600)
+    assert adjusted_rand_score(cohort.clinical["label"], stratify.Stratifier(3).fit_predict(cohort)) > 0.8

@@ -19,6 +19,7 @@ _MAX_ROUNDS = 10
 _SETTLED = 1e-3  # the share of patients who may still move
 # Divides the centroids' evidence. Below it, real subtypes that are not round lose their borders.
 _TEMPERATURE = 2.0
+_CLEAR_VOTE = 2 / 3  # no centroid overrules it, or a small subtype would eat into a large, drawn-out one
 
 
 @torch.no_grad()
@@ -80,7 +81,7 @@ def _refined(labels: Tensor, shares: Tensor, sources: list[_Source], weights: Te
     A clear vote decides. Where subtypes barely differ it is split, and the centroids decide, which gain from
     each patient who joins them. The (n,) labels to start from are -1 but for the landmarks.
     """
-    prior = (shares + PSEUDOCOUNT).log()
+    prior = torch.where(shares > _CLEAR_VOTE, torch.inf, (shares + PSEUDOCOUNT).log())
     counted, sums = torch.zeros_like(prior), [prior.new_zeros(()) for _ in sources]
     for _ in range(_MAX_ROUNDS):
         members, scores = indicators(labels, prior.shape[1], prior.dtype), prior.repeat(2, 1, 1)

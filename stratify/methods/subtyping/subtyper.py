@@ -32,6 +32,7 @@ from stratify.nn.discriminant import MIN_PATIENTS as MIN_TO_PREDICT
 from stratify.nn.novelty import Novelty
 
 MIN_PATIENTS = 6
+_RARE_SHARE = 0.005
 _BYTES_PER_PAIR = 48  # about a dozen float32 matrices for each omic are alive at once
 
 
@@ -129,7 +130,11 @@ class Subtyper(SubtypeModel):
             scores = apply_predictor(predictor, prepared, self.n_clusters_)[1]
             confidence = scores.gather(1, labels[:, None])[:, 0].exp()
         if found.confidence is not None:
-            confidence[rows] = torch.as_tensor(found.confidence, device=labels.device).double().clamp(0, 1)
+            own = torch.as_tensor(found.confidence, device=labels.device).double().clamp(0, 1)
+            # The refinement of a large cohort may have moved a landmark to another subtype.
+            confidence[rows] = torch.where(
+                labels[rows] == found.labels[self.n_clusters_], own, confidence[rows]
+            )
         return pd.Series(confidence.tolist(), prepared.patients, name="confidence")
 
     def cross_fit(self, data: Any) -> pd.DataFrame:
@@ -219,6 +224,11 @@ class Subtyper(SubtypeModel):
                 f"Large cohort: the subtypes were found on {len(rows):,} landmark patients, "
                 f"and then refined on all {len(patients):,}."
             )
+            if given and (smallest := self.labels_.value_counts().min()) < _RARE_SHARE * len(patients):
+                self.notes_.append(
+                    f"One of the {given} subtypes has only {smallest:,} patients. If those are outliers, such as a "
+                    "failed batch, they have taken a subtype's place: remove them, or raise K by one."
+                )
 
     def checked_k(self, prepared: Prepared) -> tuple[int | None, list[int]]:
         """K (None for "auto"), and those values of `compare` that these patients allow."""

@@ -32,6 +32,7 @@ class SubtypeStability(Analysis[SubtypeStudy]):
     patients: pd.Series  # the share of subsamples that left each patient's subtype unchanged
     size: int  # of a subsample
     refitted: bool  # False when left-out patients were only reassigned, there being no method to rerun
+    of_large_cohort: bool = False  # its subtypes were refined on all patients, as no subsample's are
 
     @classmethod
     def run(cls, study: SubtypeStudy) -> "SubtypeStability | None":
@@ -64,6 +65,11 @@ class SubtypeStability(Analysis[SubtypeStudy]):
             return [f"When patients are left out, {kept} lie nearest to the centre of their own subtype."]
         ari = self.mean_ari
         word = "stable" if ari >= STABLE else "fairly stable" if ari >= FAIRLY_STABLE else "unstable"
+        if ari < STABLE and self.of_large_cohort:
+            return [
+                f"In refits on subsamples of {self.size:,} patients, {kept} keep their subtype (ARI {ari:.2f}). "
+                "The subtypes are either unstable, or too weak to be found in so few."
+            ]
         return [
             f"The subtypes are {word}: in refits on subsamples, {kept} of patients keep theirs (ARI {ari:.2f})."
         ]
@@ -94,7 +100,7 @@ def _refit(study: SubtypeStudy, model: Subtyper) -> SubtypeStability | None:
     reference = torch.tensor(pd.factorize(groups)[0])[None]
     ari, kept = resampling_stability(reference, recluster, resamples(len(rows), size, count, generator))
     patients = pd.Series(kept[0].numpy(), groups.index)
-    return SubtypeStability(pd.Series(ari[:, 0].numpy()), patients, size, refitted=True)
+    return SubtypeStability(pd.Series(ari[:, 0].numpy()), patients, size, True, bool(model.n_landmarks_))
 
 
 def _without_absent_omics(prepared: Prepared) -> Prepared:
