@@ -8,6 +8,7 @@ import stratify
 from stratify.data.synthetic import make_cohort
 from stratify.functional import blocks
 from stratify.functional.blocks import Columns
+from stratify.functional.distances import row_products
 from stratify.nn.view import View
 
 
