@@ -9,7 +9,7 @@ from torch import Tensor
 from stratify.functional.distances import gram, row_products
 
 _BLOCK_VALUES, _MIN_COLUMNS = 2**20, 2048
-_KEPT_VALUES = 2**23
+_KEPT_VALUES, _FEW_BLOCKS = 2**23, 3
 
 
 class Columns:
@@ -47,13 +47,17 @@ class Columns:
         """With each column multiplied by its one of (p,) weights."""
         return self.map(lambda block, part: block * weights[part])
 
+    def for_many_passes(self) -> "Columns":
+        """The same matrix. One of only a few blocks is computed once, which takes little more memory than a block."""
+        if self.width > _FEW_BLOCKS * _MIN_COLUMNS or self.source.numel() <= _KEPT_VALUES:
+            return self
+        return Columns(self._compute(slice(0, self.width)))
+
     def join(self, function: Callable[[Tensor, slice], Tensor]) -> Tensor:
         """The function's results side by side. Their last dimension is the block's columns."""
         joined = None
-        for (
-            block,
-            part,
-        ) in self:  # a list of small results would keep the allocator from reusing the blocks' memory
+        # A list of small results would keep the allocator from reusing the blocks' memory.
+        for block, part in self:
             result = function(block, part)
             joined = result.new_empty(*result.shape[:-1], self.width) if joined is None else joined
             joined[..., part] = result

@@ -67,3 +67,11 @@ def test_large_products_work_under_autocast_and_vmap():
     torch.testing.assert_close(torch.vmap(row_products)(x, x), x @ x.mT, atol=1e-3, rtol=1e-4)
     with torch.autocast("cpu"):
         assert row_products(x, x).dtype == torch.bfloat16
+
+
+def test_a_tall_matrix_is_computed_once_for_many_passes():
+    x, calls = torch.ones(9000, 1000), []
+    doubled = Columns(x).map(lambda block, part: calls.append(part) or 2 * block).for_many_passes()
+    assert [doubled.sum(lambda block, _: block.mean()).item() for _ in range(3)] == [2] * 3 and len(
+        calls
+    ) == 1

@@ -135,7 +135,7 @@ def ridge_member(x: Columns, folds: Folds, generator: torch.Generator) -> Member
 def _basis(x: Columns, relevance: Tensor, residuals: Tensor, generator: torch.Generator) -> Tensor:
     """(N_COMPONENTS + 1, p) weights that give the components and the rest of the gradient, or are zero."""
     means = x.join(lambda block, _: block.mean(0))
-    weighted = x.map(lambda block, part: (block - means[part]).mul_(relevance[part]))
+    weighted = x.map(lambda block, part: (block - means[part]).mul_(relevance[part])).for_many_passes()
     if not any(block.any() for block, _ in weighted):
         return relevance.new_zeros(N_COMPONENTS + 1, x.width)
     axes = principal_axes(weighted, N_COMPONENTS, generator=generator).T
