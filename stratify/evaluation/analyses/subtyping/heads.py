@@ -30,7 +30,6 @@ class HeadScores(Analysis[SubtypeStudy]):
     predictions: pd.DataFrame
     agreement: dict[str, float]  # of cross-fitted subtypes with the labels
     n_folds: int | None  # None in a new cohort
-    learned_column: str | None
 
     @classmethod
     def run(cls, study: SubtypeStudy) -> Self | None:
@@ -57,7 +56,7 @@ class HeadScores(Analysis[SubtypeStudy]):
             )
         agreement = held_out_agreement(columns[LABEL], table) if is_fit and LABEL in columns else {}
         n_folds = table["fold"].nunique() if is_fit else None
-        return cls(scores, counts, table, agreement, n_folds, model.learned_column_)
+        return cls(scores, counts, table, agreement, n_folds)
 
     def metrics(self) -> dict[str, Any]:
         """Each score of the first column that has it, and all of them under `heads`."""
@@ -78,11 +77,6 @@ class HeadScores(Analysis[SubtypeStudy]):
 
     def answer(self) -> list[str]:
         sentences = []
-        if self.learned_column and self.n_folds:
-            sentences.append(
-                f"The subtypes are the classes of {self.learned_column}: patients keep a known one, and the "
-                "model calls the others."
-            )
         for name, scores in self.scores.items():
             patients = (
                 f"In {count(scores['patients'], 'patient')} whom it had not seen, the model predicts {name}"

@@ -81,6 +81,11 @@ class Overview(Analysis[SubtypeStudy]):
         patients, groups = count(len(self.patients), "patient"), _describe_sizes(self.subtypes["patients"])
         if self.model is None:
             return [f"The given labels put {patients} into {groups}."]
+        if self.fitted and self.model.learned_column_:
+            return [
+                f"The classes of {self.model.learned_column_} put the {patients} into {groups}. Patients keep a "
+                f"known class, and the model calls the others from {join(self.omics)}."
+            ]
         if self.fitted:
             return [f"From {join(self.omics)}, the {patients} were divided into {groups}."]
         return [f"The fitted model assigns {patients} to {groups}."]
