@@ -127,6 +127,16 @@ def test_the_tutorial_runs_on_generated_stand_ins_for_its_downloads(tmp_path, mo
     assert Path("panel/tables/panel.tsv").exists() and Path("risk/formula.txt").exists()
 
 
+def assert_nearly_printed(line, printed):
+    """Another processor or PyTorch rounds otherwise, which moves a few patients at a subtype's border."""
+    number = r"(?<= )\d+(?:\.\d+)?(?![\w,%])"
+    found = re.search(f"({number})".join(map(re.escape, re.split(number, line))), printed)
+    assert found, (line, printed)
+    for quoted, value in zip(re.findall(number, line), found.groups(), strict=True):
+        slack = 0.03 if "." in quoted else 4 * (int(quoted) > 5)
+        assert float(value) == pytest.approx(float(quoted), abs=slack), (line, found[0])
+
+
 @pytest.mark.skipif(not os.environ.get("STRATIFY_TEST_DOWNLOADS"), reason="set STRATIFY_TEST_DOWNLOADS=1")
 def test_the_tutorial_prints_what_it_quotes(tmp_path):
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
@@ -136,7 +146,7 @@ def test_the_tutorial_prints_what_it_quotes(tmp_path):
     for language, text in blocks(TUTORIAL):
         if language == "text":
             for line in text.splitlines():
-                assert " ".join(line.split()) in " ".join(printed.split())
+                assert_nearly_printed(" ".join(line.split()), " ".join(printed.split()))
         else:
             program = ["bash", "-ec"] if language == "bash" else [sys.executable, "-c"]
             printed = subprocess.check_output(
