@@ -130,11 +130,12 @@ def test_the_tutorial_runs_on_generated_stand_ins_for_its_downloads(tmp_path, mo
 def assert_nearly_printed(line, printed):
     """Another processor or PyTorch rounds otherwise, which moves a few patients at a subtype's border."""
     number = r"(?<= )\d+(?:\.\d+)?(?![\w,%])"
-    found = re.search(f"({number})".join(map(re.escape, re.split(number, line))), printed)
-    assert found, (line, printed)
-    for quoted, value in zip(re.findall(number, line), found.groups(), strict=True):
-        slack = 0.03 if "." in quoted else 4 * (int(quoted) > 5)
-        assert float(value) == pytest.approx(float(quoted), abs=slack), (line, found[0])
+    quoted = [
+        pytest.approx(float(text), abs=0.03 if "." in text else 4 * (int(text) > 5))
+        for text in re.findall(number, line)
+    ]
+    matches = re.finditer(f"({number})".join(map(re.escape, re.split(number, line))), printed)
+    assert quoted in [list(map(float, match.groups())) for match in matches], (line, printed)
 
 
 @pytest.mark.skipif(not os.environ.get("STRATIFY_TEST_DOWNLOADS"), reason="set STRATIFY_TEST_DOWNLOADS=1")
